@@ -1,0 +1,5 @@
+import sys
+
+from shrinkwise.cli import main
+
+sys.exit(main())

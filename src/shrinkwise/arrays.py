@@ -1,0 +1,39 @@
+"""Array types, and the few array idioms that every layer uses."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+class PerRow:
+    """Base of dataclasses whose array fields hold one value a row."""
+
+    def take(self: Any, index: slice | Mask | Indices) -> Any:
+        arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
+
+
+class Additive:
+    """Base of dataclasses of sums, which merge across blocks of rows."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{k: v + getattr(other, k) for k, v in vars(self).items()})
+
+
+def column_dots(a: Floats, b: Floats) -> Floats:
+    """Σ_k a[k, i] b[k, i], without the temporary product."""
+    return np.einsum("ki,ki->i", a, b)
+
+
+def weighted_quantile(values: Floats, weights: Floats, q: Any) -> Any:
+    """Quantiles that are continuous in the values and symmetric under negation."""
+    order = np.argsort(values)
+    sorted_weights = weights[order]
+    position = (np.cumsum(sorted_weights) - sorted_weights / 2) / sorted_weights.sum()
+    return np.interp(q, position, values[order])

@@ -1,0 +1,81 @@
+"""Each row's posterior as a mixture of normals: its probabilities, quantiles and draws."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from shrinkwise.arrays import Floats, column_dots
+
+QUANTILE_TOLERANCE = 1e-10  # Of the row's sd.
+MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class NormalMixture:
+    """Arrays of shape (components, rows). A component with sd 0 is a point mass."""
+
+    weights: Floats
+    means: Floats
+    sds: Floats
+
+    @classmethod
+    def single(cls, mean: Floats, sd: Floats) -> "NormalMixture":
+        return cls(np.ones((1, len(mean))), mean[None], sd[None])
+
+    def at_most(self, value: float | Floats) -> Floats:
+        """P(θ ≤ value)."""
+        return self._mass(value - self.means)
+
+    def at_least(self, value: float | Floats) -> Floats:
+        """P(θ ≥ value)."""
+        return self._mass(self.means - value)
+
+    def _mass(self, gap: Floats) -> Floats:
+        z = np.divide(gap, self.sds, out=np.where(gap >= 0, np.inf, -np.inf), where=self.sds > 0)
+        return np.minimum(column_dots(self.weights, ndtr(z)), 1)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        mean = column_dots(self.weights, self.means)
+        return mean, column_dots(self.weights, self.sds**2 + (self.means - mean) ** 2)
+
+    def quantile(self, p: float) -> Floats:
+        """By Newton's method on the probit scale, inside a bracket that shrinks at each step."""
+        target = ndtri(p)
+        if len(self.weights) == 1:
+            return self.means[0] + target * self.sds[0]
+        mean, variance = self.moments()
+        sd = np.sqrt(variance)
+        result = mean + target * sd
+        todo = np.flatnonzero(sd > 0)
+        for k in np.flatnonzero(~self.sds.any(axis=1)):
+            upto = self.at_most(self.means[k])
+            on_atom = (upto >= p) & (1 - self.at_least(self.means[k]) <= p)
+            result[on_atom] = self.means[k, on_atom]
+            todo = todo[~on_atom[todo]]
+        # Cantelli's inequality brackets any quantile by the mean and sd.
+        low, high = mean - sd * np.sqrt((1 - p) / p), mean + sd * np.sqrt(p / (1 - p))
+        moved = high - low
+        for _ in range(MAX_STEPS):
+            if not len(todo):
+                break
+            value = result[todo]
+            probit, slope = self._probit(value, todo)
+            low[todo] = below = np.where(probit < target, value, low[todo])
+            high[todo] = above = np.where(probit >= target, value, high[todo])
+            with np.errstate(all="ignore"):
+                newton = value - (probit - target) / slope
+            safe = (newton >= below) & (newton <= above) & (2 * abs(newton - value) <= moved[todo])
+            result[todo] = np.where(safe, newton, (below + above) / 2)
+            moved[todo] = np.abs(result[todo] - value)
+            # A Newton step of size h leaves an error of about h².
+            needed = np.where(safe, np.sqrt(QUANTILE_TOLERANCE), QUANTILE_TOLERANCE)
+            todo = todo[moved[todo] > needed * sd[todo]]
+        return result
+
+    def _probit(self, value: Floats, rows: np.ndarray) -> tuple[Floats, Floats]:
+        """Φ⁻¹(P(θ ≤ value)) and its derivative, for the given rows."""
+        weights, sds = self.weights[:, rows], np.maximum(self.sds[:, rows], 1e-100)
+        z = np.clip((value - self.means[:, rows]) / sds, -30, 30)
+        probit = ndtri(np.clip(column_dots(weights, ndtr(z)), 1e-200, 1 - 1e-16))
+        return probit, column_dots(weights / sds, np.exp(-0.5 * z * z)) * np.exp(probit**2 / 2)

@@ -1,0 +1,30 @@
+"""The errors that shrinkwise raises. Each message names a cause and a remedy."""
+
+import math
+from numbers import Real
+from typing import Any
+
+
+class ShrinkwiseError(ValueError):
+    """Base of every error raised on purpose."""
+
+
+class InputError(ShrinkwiseError):
+    """The data or an option cannot be used as given."""
+
+
+class FitError(ShrinkwiseError):
+    """A fit did not reach its optimum, so there is no answer to report."""
+
+
+def finite_number(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be one finite number, not {value!r}.")
+    return float(value)
+
+
+def tail_probability(level: float) -> float:
+    """The probability on each side of a central interval."""
+    if not 0 < finite_number(level, "level") < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - float(level)) / 2

@@ -1,0 +1,77 @@
+"""What a method must supply. It knows nothing of loss, files or the user's units."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from shrinkwise.distribution import NormalMixture
+from shrinkwise.posterior import Posterior, normal_posterior
+from shrinkwise.rows.block import Block, Units
+from shrinkwise.rows.sample import Sample
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the rows were shrunk toward, in the user's units."""
+
+    mean: float
+    sd: float
+    description: str
+
+
+class Rule(ABC):
+    """A fitted method: it maps any block of rows to their posterior."""
+
+    log_likelihood: float
+    #: Whether the prior can take the shape of the data, so that its posterior loss can be trusted.
+    flexible: ClassVar[bool] = False
+
+    @abstractmethod
+    def posterior(self, block: Block) -> Posterior: ...
+
+    @abstractmethod
+    def prior(self, units: Units) -> Prior | None:
+        """None where the rule has no proper prior."""
+
+    def distribution(self, block: Block) -> NormalMixture:
+        """Each row's whole posterior: by default, the normal with its mean and variance."""
+        posterior = self.posterior(block)
+        variance = np.maximum(posterior.variance + posterior.fit_variance, 0)
+        return NormalMixture.single(block.x + posterior.shift, np.sqrt(variance))
+
+    def notes(self, sample: Sample) -> list[str]:
+        """What a user should distrust about this fit."""
+        return []
+
+
+class Method(ABC):
+    """A way to fit a rule to a sample of at least three rows."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def fit(self, sample: Sample) -> Rule: ...
+
+
+@dataclass(frozen=True)
+class Unshrunk(Rule):
+    """The raw values, which are the posterior under a flat prior."""
+
+    reason: str
+    log_likelihood: float = float("nan")
+
+    def posterior(self, block: Block) -> Posterior:
+        no_fit = np.empty((0, len(block)))
+        return normal_posterior(np.zeros(len(block)), block.variance, no_fit, block.variance)
+
+    def prior(self, units: Units) -> None:
+        return None
+
+    @property
+    def note(self) -> str:
+        return f"These are the raw values: {self.reason}."
+
+    def notes(self, sample: Sample) -> list[str]:
+        return [self.note]

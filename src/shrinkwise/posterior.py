@@ -1,0 +1,76 @@
+"""What a fitted method says about a block of rows. The loss is computed from this alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkwise.arrays import Floats, column_dots
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """(∂ estimate/∂x) Σ = diag(diagonal) + leftᵀ right, through everything that was fitted."""
+
+    diagonal: Floats
+    left: Floats
+    right: Floats
+
+    def full_diagonal(self) -> Floats:
+        return self.diagonal + column_dots(self.left, self.right)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The estimate x + shift, with E[(θ − estimate)(θ − estimate)ᵀ] = diag(variance) + FᵀF.
+
+    Attributes:
+        shift: The estimate minus x.
+        variance: The posterior variance if the fitted prior were known.
+        square_variance: Var[(θ − estimate)²], likewise.
+        factor: F. Each of its rows is the change in the estimates along one independent
+            standard deviation of what was fitted.
+        slope: The change in Σ weight × variance along each such direction. It adds over blocks.
+        noise: The variance of x about θ.
+        own_jacobian: None for a Bayes or pseudo-Bayes rule, whose Jacobian is its covariance.
+    """
+
+    shift: Floats
+    variance: Floats
+    square_variance: Floats
+    factor: Floats
+    slope: Floats
+    noise: Floats
+    own_jacobian: Jacobian | None = None
+
+    @property
+    def jacobian(self) -> Jacobian:
+        return self.own_jacobian or Jacobian(self.variance, self.factor, self.factor)
+
+    @cached_property
+    def fit_variance(self) -> Floats:
+        """What not knowing the prior adds to each row's variance."""
+        return column_dots(self.factor, self.factor)
+
+
+def normal_posterior(shift: Floats, variance: Floats, factor: Floats, noise: Floats) -> Posterior:
+    return Posterior(shift, variance, 2 * variance**2, factor, np.zeros(len(factor)), noise)
+
+
+def mix(parts: Sequence[Posterior], shares: Floats, shift: Floats, weight: Floats) -> Posterior:
+    """The mixture of several posteriors, with its spread taken about x + `shift`."""
+    roots = np.sqrt(shares)
+    variances = np.array([part.variance for part in parts])
+    variance = shares @ variances
+    factors = [root * part.factor for root, part in zip(roots, parts, strict=True)]
+    slopes = [root * part.slope for root, part in zip(roots, parts, strict=True)]
+    gaps = roots[:, None] * (np.array([part.shift for part in parts]) - shift)
+    return Posterior(
+        shift,
+        variance,
+        shares @ np.array([part.square_variance for part in parts]),
+        np.vstack([*factors, gaps]),
+        np.concatenate([*slopes, roots * ((variances - variance) @ weight)]),
+        shares @ np.array([part.noise for part in parts]),
+    )

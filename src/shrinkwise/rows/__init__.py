@@ -1,0 +1,1 @@
+"""Checked observations, in blocks."""

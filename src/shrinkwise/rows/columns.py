@@ -1,0 +1,57 @@
+"""The columns of a table in the user's units, and the values that they may hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shrinkwise.arrays import Floats, Mask, PerRow
+from shrinkwise.errors import InputError
+
+ROWS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Columns(PerRow):
+    """Estimates and their standard errors. A blank is NaN."""
+
+    x: Floats
+    se: Floats
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def missing(self) -> Mask:
+        """Rows that carry no information."""
+        return np.isnan(self.x) | ~np.isfinite(self.se)
+
+    @property
+    def exact(self) -> Mask:
+        return (self.se == 0) & ~np.isnan(self.x)
+
+    @property
+    def usable(self) -> Mask:
+        """Rows that enter the fit and the loss."""
+        return ~self.missing & (self.se > 0)
+
+    def check(self, names: Mapping[str, str]) -> None:
+        """Refuse impossible values. `names` gives the user's name for each field."""
+        refuse_rows(np.isinf(self.x), self.x, names["x"], "is infinite", "Correct or blank it.")
+        refuse_rows(self.se < 0, self.se, names["se"], "is negative", "Standard errors are ≥ 0.")
+
+
+def refuse_rows(bad: Mask, values: Any, name: str, problem: str, remedy: str) -> None:
+    """Raise an error that names the column and its first bad rows, counted from 1."""
+    if not bad.any():
+        return
+    rows = np.flatnonzero(bad)
+    shown = ", ".join(f"{i + 1} ({_show(values[int(i)])})" for i in rows[:ROWS_NAMED])
+    more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
+    plural = "s" if len(rows) > 1 else ""
+    raise InputError(f"Column {name!r} {problem} in row{plural} {shown}{more}. {remedy}")
+
+
+def _show(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else repr(str(value)[:40])

@@ -1,0 +1,128 @@
+"""From what Python users pass (arrays, lists, series, columns of a frame) to checked arrays."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from shrinkwise.arrays import Floats
+from shrinkwise.errors import InputError
+from shrinkwise.rows.columns import refuse_rows
+
+
+class Inputs:
+    """Collects the arguments of one call, and remembers their labels and kind of frame."""
+
+    def __init__(self, data: Any = None) -> None:
+        self.frame: nw.DataFrame[Any] | None = None if data is None else _as_frame(data)
+        self.backend: Any = "polars" if self.frame is None else self.frame.implementation
+        self.index: Any = None if self.frame is None else nw.maybe_get_index(self.frame)
+        self.length = None if self.frame is None else len(self.frame)
+        self.names: dict[str, str] = {}
+
+    def numbers(self, role: str, value: Any) -> Floats:
+        """One float a row. A single number is repeated."""
+        values = self.values(role, value)
+        if values.dtype.kind in "fiub":
+            return values.astype(np.float64)
+        numbers = [_to_float(item) for item in values.tolist()]
+        bad = np.array([number is None for number in numbers]) | (values.dtype.kind in "mM")
+        refuse_rows(bad, values, self.names[role], "is not a number", "Correct or blank it.")
+        return np.array(numbers, dtype=np.float64)
+
+    def values(self, role: str, value: Any) -> np.ndarray:
+        """One value a row, of any type, in the order of the first argument."""
+        self.names[role] = role
+        if isinstance(value, str):
+            value = self._column(role, value)
+        series = nw.from_native(value, series_only=True, pass_through=True)
+        values = self._from_series(role, series) if isinstance(series, nw.Series) else value
+        values = _as_array(values, self.names[role])
+        if values.ndim == 0:
+            values = np.repeat(values, self.length or 1)
+        self._check_shape(self.names[role], values.shape)
+        return values
+
+    def _column(self, role: str, name: str) -> nw.Series[Any]:
+        if self.frame is None:
+            raise InputError(f"{role}={name!r} names a column, so pass its frame as data=.")
+        if name not in self.frame.columns:
+            raise InputError(f"There is no column {name!r}. The columns are {self.frame.columns}.")
+        return self.frame.get_column(name)
+
+    def _from_series(self, role: str, series: nw.Series[Any]) -> np.ndarray:
+        self.names[role] = str(series.name or role)
+        values = series.to_numpy()
+        if values.dtype == object:
+            values = np.where(series.is_null().to_numpy(), np.array(None), values)
+        index = nw.maybe_get_index(series)
+        if self.length is None:
+            self.backend, self.index = series.implementation, index
+        if index is None or self.index is None or len(index) != self.length:
+            return values
+        if index.equals(self.index):
+            return values
+        if not (index.is_unique and self.index.is_unique and self.index.isin(index).all()):
+            raise InputError(
+                f"The labels of {self.names[role]!r} differ from those of the estimates. "
+                "Give both the same index, or pass .to_numpy() to match them by position."
+            )
+        return values[index.get_indexer(self.index)]
+
+    def _check_shape(self, name: str, shape: tuple[int, ...]) -> None:
+        if len(shape) != 1:
+            raise InputError(f"{name!r} has shape {shape}. Pass one value a row, as by .ravel().")
+        if shape[0] == 0:
+            raise InputError(f"Column {name!r} has no rows. Pass at least one.")
+        if self.length is not None and shape[0] != self.length:
+            raise InputError(
+                f"Column {name!r} has length {shape[0]:,} but the table has {self.length:,} rows. "
+                "Pass one value a row."
+            )
+        self.length = shape[0]
+
+    def with_columns(self, columns: dict[str, np.ndarray]) -> Any:
+        """The frame that came in, with `columns` after its own; a new frame if none came in."""
+        frame = self.frame
+        if frame is None:
+            native = nw.from_dict(columns, backend=self.backend).to_native()
+            return native if self.index is None else native.set_axis(self.index)
+        added = [
+            nw.new_series(unused_name(name, frame.columns), values, backend=self.backend)
+            for name, values in columns.items()
+        ]
+        return frame.with_columns(added).to_native()
+
+
+def unused_name(name: str, taken: list[str]) -> str:
+    """A name for a new column that replaces none of the user's."""
+    while name in taken:
+        name = f"shrunk_{name}"
+    return name
+
+
+def _as_frame(data: Any) -> nw.DataFrame[Any]:
+    try:
+        if isinstance(data, dict):
+            return nw.from_dict(data, backend="polars")
+        return nw.from_native(data, eager_only=True).clone()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"data must be a pandas, polars or Arrow frame: {error}") from error
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name!r} is ragged. Pass one value a row.") from error
+
+
+def _to_float(item: Any) -> float | None:
+    if item is None or str(item).strip() in ("", "<NA>"):  # The last is pandas' blank.
+        return np.nan
+    try:
+        return float(item)
+    except (TypeError, ValueError, OverflowError):
+        return None

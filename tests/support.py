@@ -1,0 +1,55 @@
+"""Tables, reference values and independent routes that several test files use."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from shrinkwise.cli import main
+
+ROOT = Path(__file__).parents[1]
+PEERS = json.loads((ROOT / "tests/reference/peers.json").read_text())
+
+
+def data_file(name):
+    """A public data set that is not shipped with the project."""
+    path = ROOT.parent / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip(f"{name}.csv is not here")
+    return path
+
+
+def data_frame(name):
+    return pl.read_csv(data_file(name), infer_schema_length=None)
+
+
+def peer_table(name):
+    return np.array(PEERS["inputs"][name]["x"], float), np.array(PEERS["inputs"][name]["s"], float)
+
+
+def simulate(n, seed=0, spread=1.5, nulls=0.0):
+    """(x, se, theta), with errors that vary fivefold."""
+    rng = np.random.default_rng([seed, n])
+    se = np.exp(rng.uniform(-0.8, 0.8, n))
+    theta = spread * rng.standard_normal(n) * (rng.random(n) >= nulls)
+    return theta + se * rng.standard_normal(n), se, theta
+
+
+def error(fit, theta):
+    return np.sum((fit.estimate - theta) ** 2)
+
+
+def sure_by_differences(rule, x, se, weights=1.0, cov=None):
+    """SURE of `rule`, a function from x to estimates, by central differences."""
+    cov = np.diag(se**2) if cov is None else cov
+    steps = np.diag(1e-4 * se)
+    jacobian = np.array([rule(x + step) - rule(x - step) for step in steps]).T / (2e-4 * se)
+    return np.sum(weights * ((rule(x) - x) ** 2 + 2 * np.diag(jacobian @ cov) - np.diag(cov)))
+
+
+def run(capsys, *arguments):
+    """(exit status, standard output, standard error) of the command line."""
+    status = main([str(argument) for argument in arguments])
+    return status, *capsys.readouterr()
