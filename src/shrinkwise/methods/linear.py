@@ -112,17 +112,18 @@ def solve_variance(
 
 def _variance_nodes(sample: Sample, fitted: float) -> tuple[Floats, Floats]:
     """A quadrature rule for τ² given the data: restricted likelihood × Jeffreys's prior."""
-    points = sample.points
-    floor = 1 / np.average(1 / (fitted + points.variance), weights=points.weight) - fitted
-    floor = max(floor, _resolution(sample))
+    count = sample.points.weight
+    variance = np.maximum(sample.points.variance, _resolution(sample) / 16)
+    precision = 1 / (fitted + variance)
+    floor = float((count * precision) @ variance / (count @ precision))
     # In u = log(τ² + floor) the posterior has sd near √(2/n), and a tail that falls as exp(−nu/2).
-    information = (points.weight / (fitted + points.variance) ** 2).sum() / 2
-    width = min(1 / np.sqrt(information) / (fitted + floor), 1.5)
+    information = count @ precision**2 / 2
+    width = min(float(information**-0.5) / (fitted + floor), 1.5)
     peak = np.log1p(fitted / floor)
     edges = np.linspace(max(0, peak - 6 * width), peak + (6 + 6 * width) * width, 33)
     u = (edges[1:] + edges[:-1]) / 2
     at = Profile(sample, floor * np.expm1(u))
-    log_mass = at.restricted + np.log(at.w**2 @ at.count) / 2 + u
+    log_mass = at.restricted + np.log((at.tau2[:, None] + variance) ** -2 @ count) / 2 + u
     mass = np.exp(log_mass - log_mass.max())
     # The rule is built in the pooling factor, in which each row's posterior is nearly polynomial.
     pooling, shares = _gauss_rule(np.exp(-u), mass / mass.sum(), 6 if width > 0.05 else 2)
