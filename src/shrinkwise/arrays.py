@@ -1,12 +1,13 @@
 """Array types, and the few array idioms that every layer uses."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
@@ -17,6 +18,11 @@ class PerRow:
     def take(self: Any, index: slice | Mask | Indices) -> Any:
         arrays = {k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return dataclasses.replace(self, **arrays)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        fields = {k: [getattr(part, k) for part in parts] for k in vars(parts[0])}
+        return cls(**{k: None if v[0] is None else np.concatenate(v) for k, v in fields.items()})
 
 
 class Additive:

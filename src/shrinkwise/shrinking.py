@@ -42,7 +42,8 @@ def shrink(
             "column of data=, or as one number for all rows (1 for z-scores)."
         )
     inputs = Inputs(data)
-    columns = Columns(inputs.numbers("x", x), inputs.numbers("se", se))
+    x = inputs.numbers("x", x)
+    columns = Columns(x, inputs.numbers("se", se), np.arange(len(x)))
     columns.check(inputs.names)
     rows = MemoryRows(columns)
     with serial_blas():
@@ -74,7 +75,7 @@ def fit_model(
     too_few = Unshrunk(f"shrinking needs {FEWEST_ROWS} rows with a standard error above 0")
     if census.usable == 0:
         return Model(too_few, Units(0.0, 1.0), 0.0), [too_few.note]
-    sample = summarise(rows, census, center)
+    sample = summarise(rows, census, method.center(census.usable, center))
     rule = too_few if sample.rows < FEWEST_ROWS else method.fit(sample)
     return Model(rule, sample.units, sample.median_log_se), rule.notes(sample)
 

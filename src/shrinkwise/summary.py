@@ -38,7 +38,7 @@ class Summary:
             f"A shrunk value is typically {self.typical(self.loss.estimate):.3g} from the truth "
             f"({100 * level:g}% range {self.typical(low):.3g} to {self.typical(high):.3g})."
         )
-        target = "Nothing." if self.prior is None else self.prior.description
+        target = "No prior was fitted." if self.prior is None else self.prior.description
         assumption = "Nothing stands out. All of this assumes that the standard errors are right."
         return {
             "How far off are these numbers?": [accuracy],

@@ -36,7 +36,7 @@ def shrink(
         file: A CSV or Parquet file.
         estimate: The column of estimates.
         se: The column of standard errors, or one number for all rows. By default, the column se.
-        method: auto, james-stein or normal.
+        method: auto, james-stein, normal or harmonic.
         center: The value to shrink toward. By default it is fitted.
         level: The level of all intervals.
         output: Write the input's columns, then shrunk, sd, lower, upper and lfsr, to this CSV or

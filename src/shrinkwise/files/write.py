@@ -5,12 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from shrinkwise.errors import InputError
 
 STANDARD_STREAM = Path("-")
+PICTURES = (".png", ".pdf", ".svg")
 
 
 def check_destination(path: Path, *inputs: Path) -> None:
@@ -46,3 +48,10 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
             frame.write_parquet(draft)
         else:
             frame.write_csv(draft)
+
+
+def write_picture(figure: Any, path: Path) -> None:
+    if path.suffix.lower() not in PICTURES:
+        raise InputError(f"A picture's name must end in {', '.join(PICTURES)}, not {path.name!r}.")
+    with whole_file(path) as draft:
+        figure.savefig(draft)

@@ -6,15 +6,21 @@ from shrinkwise.errors import InputError
 from shrinkwise.methods.base import Method, Prior, Rule
 from shrinkwise.methods.james_stein import JamesStein
 from shrinkwise.methods.normal import Normal
+from shrinkwise.methods.pseudo_bayes import Harmonic, PseudoBayes
+from shrinkwise.theory import Marginal
 
-__all__ = ["BY_NAME", "JamesStein", "Method", "Normal", "Prior", "Rule"]
+__all__ = ["BY_NAME", "Harmonic", "JamesStein", "Method", "Normal", "Prior", "Rule"]
 
-BY_NAME: dict[str, Method] = {"auto": Normal(), "james-stein": JamesStein(), "normal": Normal()}
+BY_NAME: dict[str, Method] = {"auto": Normal()} | {
+    method.name: method for method in (JamesStein(), Normal(), Harmonic())
+}
 
 
 def resolve(method: Any) -> Method:
     if isinstance(method, Method):
         return method
+    if isinstance(method, Marginal):
+        return PseudoBayes(method)
     name = method.strip().lower().replace("_", "-") if isinstance(method, str) else None
     if name not in BY_NAME:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(BY_NAME)}.")

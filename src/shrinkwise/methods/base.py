@@ -51,6 +51,10 @@ class Method(ABC):
 
     name: ClassVar[str]
 
+    def center(self, rows: int, given: float | None) -> float | None:
+        """The value to shrink toward, or None to fit it."""
+        return given
+
     @abstractmethod
     def fit(self, sample: Sample) -> Rule: ...
 

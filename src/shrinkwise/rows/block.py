@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, PerRow
+from shrinkwise.arrays import Floats, Indices, PerRow
 from shrinkwise.rows.columns import Columns
 
 
@@ -20,6 +20,7 @@ class Block(PerRow):
     variance: Floats
     weight: Floats
     log_se: Floats
+    position: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -34,7 +35,8 @@ class Units:
 
     def standardise(self, columns: Columns) -> Block:
         se = columns.se / self.unit
-        return Block((columns.x - self.origin) / self.unit, se * se, np.ones(len(se)), np.log(se))
+        x = (columns.x - self.origin) / self.unit
+        return Block(x, se * se, np.ones(len(se)), np.log(se), columns.position)
 
     def restore(self, values: Floats) -> Floats:
         return self.origin + self.unit * values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, Mask, PerRow
+from shrinkwise.arrays import Floats, Indices, Mask, PerRow
 from shrinkwise.errors import InputError
 
 ROWS_NAMED = 5
@@ -18,6 +18,7 @@ class Columns(PerRow):
 
     x: Floats
     se: Floats
+    position: Indices | None = None  # In the whole table, for rules that treat it as one vector.
 
     def __len__(self) -> int:
         return len(self.x)

@@ -82,8 +82,7 @@ def summarise(rows: Rows, census: Census, center: float | None) -> Sample:
 def _points(rows: Rows, census: Census, units: Units) -> Block:
     if census.usable > EXACT_ROWS:
         return rows.total(partial(_cells, units)).points()
-    parts = [vars(block) for block in rows.map(partial(standard_rows, units))]
-    return Block(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return Block.join(list(rows.map(partial(standard_rows, units))))
 
 
 def _cells(units: Units, columns: Columns) -> Cells:
