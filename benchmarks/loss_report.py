@@ -14,12 +14,13 @@ def measure(job):
     shape, n, options = job
     rng = generator(shape, n, options.seed)
     table = make_table(shape, n, rng, options.equal_errors)
+    size = table.size if options.size else None
     records = []
     for draw in range(options.draws):
-        fit = sw.shrink(table.draw(rng), table.se, method=options.method)
+        fit = sw.shrink(table.draw(rng), table.se, method=options.method, size=size)
         loss = np.sum((fit.estimate - table.theta) ** 2)
         rows_covered = np.nan
-        if draw < options.draws / 10:
+        if draw < options.draws / (5 if n < 1000 else 25):
             low, high = fit.interval(0.95)
             rows_covered = np.mean((low <= table.theta) & (table.theta <= high))
         report = fit.loss
@@ -40,8 +41,10 @@ def main():
     parser.add_argument("--draws", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--equal-errors", action="store_true")
+    parser.add_argument("--size", action="store_true", help="give size, on the shapes that need it")
     options = parser.parse_args()
     shapes = [s for s in SHAPES if not (options.equal_errors and depends_on_se(s))]
+    shapes = [s for s in shapes if depends_on_se(s) or not options.size]
     jobs = list(product(shapes, options.rows, [options]))
     print(f"{'shape':16}{'rows':>6}  loss covered  rows covered  width  error over SURE's")
     results = []
@@ -53,7 +56,9 @@ def main():
             results.append(row)
     covered, rows_covered, width, error = np.array(results).T
     print(f"lowest coverage: loss {covered.min():.3f}, rows {rows_covered.min():.3f}")
-    for name, values in (("width", width), ("error", error)):
+    # Without size, the shapes that depend on se are held to coverage alone.
+    judged = [options.size or not depends_on_se(shape) for shape, _, _ in jobs]
+    for name, values in (("width", width[judged]), ("error", error[judged])):
         print(
             f"{name}: geometric mean {np.exp(np.log(values).mean()):.2f}, worst {values.max():.2f}"
         )

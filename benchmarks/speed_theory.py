@@ -42,6 +42,4 @@ for m, rule in (
     theirs = time.perf_counter() - start
     ours = best_seconds(lambda m=m: theory.loss_risk(m, m.unbiased, NORMS))
     gap = np.abs(theory.loss_risk(m, m.unbiased, NORMS) / expected - 1).max()
-    print(
-        f"{m}: quad {theirs:.2f} s, ours {1e3 * ours:.1f} ms, ratio {theirs / ours:.0f}, gap {gap:.0e}"
-    )
+    print(f"{m}: quad {theirs:.2f} s, ours {ours:.4f} s, ratio {theirs / ours:.0f}, gap {gap:.0e}")

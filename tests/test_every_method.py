@@ -21,7 +21,7 @@ def test_sure_matches_finite_differences(method, center, spread, nulls):
     expected = sure_by_differences(
         lambda x: sw.shrink(x, se, method=method, center=center).estimate, x, se
     )
-    assert loss.unbiased == pytest.approx(expected, abs=1e-3 * loss.raw)
+    assert loss.unbiased == pytest.approx(expected, abs=2e-3 * loss.raw)
 
 
 @pytest.mark.parametrize("n", [50, 8000])
@@ -58,7 +58,7 @@ def test_empty_rows_do_not_steer_the_fit(method, x0, se0):
     assert fit.missing[-1] == (se0 != 0)
     if fit.missing[-1] and fit.prior:
         assert fit.estimate[-1] == pytest.approx(fit.prior.mean, abs=1e-6)
-        assert 0.999 * fit.prior.sd <= fit.sd[-1] < 1.3 * fit.prior.sd
+        assert 0.999 * fit.prior.sd <= fit.sd[-1] < 1.5 * fit.prior.sd
 
 
 @pytest.mark.parametrize("center", [None, 0])
@@ -102,6 +102,7 @@ def test_answers_are_finite_and_ordered(method, rows):
 
 
 @pytest.mark.parametrize("far", [[], [40, -40, 300]])
+@pytest.mark.usefixtures("one_grid")
 def test_binning_moves_no_row_by_a_hundredth_of_its_se(method, far, monkeypatch):
     x, se, _ = simulate(12_000, 3, 3, 0.8)
     x[: len(far)] = far

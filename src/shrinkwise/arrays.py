@@ -38,7 +38,7 @@ def column_dots(a: Floats, b: Floats) -> Floats:
 
 
 def weighted_quantile(values: Floats, weights: Floats, q: Any) -> Any:
-    """Quantiles that are continuous in the values and symmetric under negation."""
+    """Quantiles that are symmetric under negation."""
     order = np.argsort(values)
     sorted_weights = weights[order]
     position = (np.cumsum(sorted_weights) - sorted_weights / 2) / sorted_weights.sum()

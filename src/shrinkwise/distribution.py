@@ -1,5 +1,6 @@
 """Each row's posterior as a mixture of normals: its probabilities, quantiles and draws."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,18 @@ class NormalMixture:
     @classmethod
     def single(cls, mean: Floats, sd: Floats) -> "NormalMixture":
         return cls(np.ones((1, len(mean))), mean[None], sd[None])
+
+    @classmethod
+    def mix(cls, parts: Sequence["NormalMixture"], shares: Floats) -> "NormalMixture":
+        if len(parts) == 1:
+            return parts[0]
+        weights = np.vstack(
+            [share * part.weights for share, part in zip(shares, parts, strict=True)]
+        )
+        return cls(weights, np.vstack([p.means for p in parts]), np.vstack([p.sds for p in parts]))
+
+    def repeat(self, times: int) -> "NormalMixture":
+        return NormalMixture(*(np.repeat(part, times, axis=1) for part in vars(self).values()))
 
     def at_most(self, value: float | Floats) -> Floats:
         """P(θ ≤ value)."""

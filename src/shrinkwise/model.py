@@ -1,9 +1,9 @@
 """A fitted rule in the user's units, applied to any rows: usable, exact or missing."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from shrinkwise.loss.table import LossSums
 from shrinkwise.methods.base import Prior, Rule
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.lookup import EXACT_CHUNK
 
-CHUNK_ROWS = 1 << 13  # A rule's temporaries for this many rows stay in cache.
 NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the prior's sd.
 
 
@@ -31,14 +31,14 @@ class Model:
     units: Units
     median_log_se: float
 
-    @property
+    @cached_property
     def prior(self) -> Prior | None:
         return self.rule.prior(self.units)
 
     def score(self, columns: Columns) -> Scored:
         """Each row's estimate and sd, and the block's share of the loss."""
         shifts, variances, sums = [], [], []
-        for block in self._chunks(columns):
+        for block in self._standardise(columns).chunks(self.rule.rows_at_once):
             posterior = self.rule.posterior(block)
             shifts.append(posterior.shift)
             variances.append(posterior.variance + posterior.fit_variance)
@@ -55,7 +55,7 @@ class Model:
     def evaluate(self, question: Callable[[NormalMixture], Floats], columns: Columns) -> Floats:
         """Ask each row's posterior a question in the user's units; rows are the last axis."""
         answers = []
-        for block in self._chunks(columns):
+        for block in self._standardise(columns).chunks(EXACT_CHUNK):
             standard = self.rule.distribution(block)
             means, sds = self.units.restore(standard.means), self.units.unit * standard.sds
             answers.append(question(NormalMixture(standard.weights, means, sds)))
@@ -70,11 +70,6 @@ class Model:
     def _blank_unknown(self, values: Floats, columns: Columns) -> Floats:
         """Without a prior, nothing can be said of a missing row."""
         return np.where(columns.missing, np.nan, values) if self.prior is None else values
-
-    def _chunks(self, columns: Columns) -> Iterator[Block]:
-        block = self._standardise(columns)
-        for start in range(0, len(block), CHUNK_ROWS):
-            yield block.take(slice(start, start + CHUNK_ROWS))
 
     def _standardise(self, columns: Columns) -> Block:
         """Rows that are not usable become rows with no information and no weight in the loss."""

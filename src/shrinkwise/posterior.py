@@ -1,7 +1,7 @@
 """What a fitted method says about a block of rows. The loss is computed from this alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +47,12 @@ class Posterior:
     @property
     def jacobian(self) -> Jacobian:
         return self.own_jacobian or Jacobian(self.variance, self.factor, self.factor)
+
+    def with_jacobian_terms(self, left: Sequence[Floats], right: Sequence[Floats]) -> "Posterior":
+        """For parts of a fit that follow x without being fitted to it, and so add no variance."""
+        old = self.jacobian
+        new = Jacobian(old.diagonal, np.vstack([old.left, *left]), np.vstack([old.right, *right]))
+        return replace(self, own_jacobian=new)
 
     @cached_property
     def fit_variance(self) -> Floats:

@@ -78,7 +78,7 @@ class Fit:
         """The central posterior interval of each row, or of the positions in `rows`."""
         tail = tail_probability(level)
         low, high = self._ask(lambda d: np.array([d.quantile(tail), d.quantile(1 - tail)]), rows)
-        return low, high
+        return np.minimum(low, high), high
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The input's columns, then shrunk, sd, lower, upper and lfsr, as its kind of frame.

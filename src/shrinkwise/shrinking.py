@@ -23,7 +23,13 @@ FEWEST_ROWS = 3
 
 
 def shrink(
-    x: Any, se: Any = None, *, data: Any = None, method: Any = "auto", center: float | None = None
+    x: Any,
+    se: Any = None,
+    *,
+    data: Any = None,
+    method: Any = "auto",
+    center: float | None = None,
+    size: Any = None,
 ) -> Fit:
     """Shrink estimates x ~ N(θ, se²) toward each other, and estimate Σ (estimate − θ)².
 
@@ -33,6 +39,8 @@ def shrink(
         data: A pandas, polars or Arrow frame.
         method: A name from `shrinkwise.methods.BY_NAME`, or a method object.
         center: The value to shrink toward. By default it is fitted.
+        size: Each row's sample size, or any measure of precision fixed before the data were seen.
+            The centre and the spread of the effects may then depend on it.
     """
     chosen = methods.resolve(method)
     center = None if center is None else finite_number(center, "center")
@@ -43,7 +51,9 @@ def shrink(
         )
     inputs = Inputs(data)
     x = inputs.numbers("x", x)
-    columns = Columns(x, inputs.numbers("se", se), np.arange(len(x)))
+    se = inputs.numbers("se", se)
+    size = None if size is None else inputs.numbers("size", size)
+    columns = Columns(x, se, size, position=np.arange(len(x)))
     columns.check(inputs.names)
     rows = MemoryRows(columns)
     with serial_blas():
@@ -51,7 +61,7 @@ def shrink(
         model, notes = fit_model(rows, census, chosen, center)
         blocks = list(rows.map(model.score))
     sums = reduce(operator.add, (block.sums for block in blocks))
-    loss = table_loss(sums, model.units.unit, model.rule.flexible)
+    loss = table_loss(sums, model.units.unit, model.rule.trust)
     summary = Summary(
         method=chosen.name,
         rows=census.rows,
@@ -77,7 +87,13 @@ def fit_model(
         return Model(too_few, Units(0.0, 1.0), 0.0), [too_few.note]
     sample = summarise(rows, census, method.center(census.usable, center))
     rule = too_few if sample.rows < FEWEST_ROWS else method.fit(sample)
-    return Model(rule, sample.units, sample.median_log_se), rule.notes(sample)
+    notes = rule.notes(sample)
+    if census.sized and not method.uses_size:
+        notes.append(f"The method {method.name} makes no use of size. The method auto does.")
+    elif 0 < census.sized < census.usable:
+        blank = count_rows(census.usable - census.sized)
+        notes.append(f"{blank} with a blank size: treated as being of a typical size.")
+    return Model(rule, sample.units, sample.median_log_se), notes
 
 
 def census_notes(census: Census, model: Model) -> list[str]:

@@ -24,6 +24,7 @@ def shrink(
     se: str | None = None,
     method: str = "auto",
     center: float | None = None,
+    size: str | None = None,
     level: float = 0.95,
     output: Annotated[
         Path | None, Parameter(name=["--output", "-o"], allow_leading_hyphen=True)
@@ -36,8 +37,10 @@ def shrink(
         file: A CSV or Parquet file.
         estimate: The column of estimates.
         se: The column of standard errors, or one number for all rows. By default, the column se.
-        method: auto, james-stein, normal or harmonic.
+        method: auto, james-stein, normal, point-normal, point-laplace, scale-mixture, npmle
+            or harmonic.
         center: The value to shrink toward. By default it is fitted.
+        size: The column of sample sizes. The centre and spread of the effects may then follow it.
         level: The level of all intervals.
         output: Write the input's columns, then shrunk, sd, lower, upper and lfsr, to this CSV or
             Parquet file, or as CSV to standard output (-).
@@ -48,7 +51,8 @@ def shrink(
         check_destination(output, file)
     table = read_table(file)
     x, errors = table.numbers(estimate), _standard_errors(table, se)
-    fit = shrinking.shrink(x, errors, method=method, center=center)
+    sizes = None if size is None else table.numbers(size)
+    fit = shrinking.shrink(x, errors, method=method, center=center, size=sizes)
     if output is not None:
         added = [
             pl.Series(unused_name(name, table.frame.columns), values, nan_to_null=True)

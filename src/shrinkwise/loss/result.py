@@ -1,33 +1,34 @@
 """The loss report."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 
 from scipy.special import ndtri
 
 from shrinkwise.errors import tail_probability
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One view of where the realised loss L lies.
+class Reading(NamedTuple):
+    """Where the realised loss L lies.
 
-    A larger loss is harder to pin down: above `center`, the variance is sd² + growth (L − center).
+    A large loss is harder to pin down: past `center`, the variance is above² + growth·(L − center).
     """
 
     center: float
-    sd: float
+    below: float
+    above: float
     growth: float = 0.0
 
     def interval(self, tail: float) -> tuple[float, float]:
         """All L ≥ 0 that are within z standard deviations of the centre."""
         z = -float(ndtri(tail))
         skew = self.growth * z * z / 2
-        reach = skew + math.hypot(z * self.sd, skew)
-        return max(0.0, self.center - z * self.sd), max(0.0, self.center + reach)
+        reach = skew + math.hypot(z * self.above, skew)
+        return max(0.0, self.center - z * self.below), max(0.0, self.center + reach)
 
     def scaled(self, scale: float) -> "Reading":
-        return Reading(self.center * scale, self.sd * scale, self.growth * scale)
+        return Reading(*(scale * part for part in self))
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,14 @@ class Loss:
     unbiased: float | None
     posterior: float | None
     raw: float
+    _: KW_ONLY
+    reading: Reading = field(repr=False)
     notes: tuple[str, ...] = ()
-    readings: tuple[Reading, ...] = field(default=(), repr=False)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A range for the realised L, which always holds `estimate`."""
-        tail = tail_probability(level)
-        lows, highs = zip(*(reading.interval(tail) for reading in self.readings), strict=True)
-        return min(*lows, self.estimate), max(*highs, self.estimate)
+        low, high = self.reading.interval(tail_probability(level))
+        return min(low, self.estimate), max(high, self.estimate)
 
     def to_dict(self, level: float = 0.95) -> dict[str, float | None]:
         lower, upper = self.interval(level)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,10 @@ from shrinkwise.loss.result import Loss, Reading
 from shrinkwise.posterior import Posterior
 from shrinkwise.rows.block import Block
 
-MODEL_SHARE = 0.4
-LEAST_SHARE = 0.2  # SURE far below zero does not show that a result is exact.
-MARGIN = 1.05  # The sd of SURE is itself an estimate.
-RIGID_TOLERANCE = 2
+# Constants were chosen on the tuning shapes of benchmarks/shapes.py.
 DISAGREEMENT = 3  # Standard errors between SURE and the posterior loss that chance may explain.
+BIAS_ABOVE, BIAS_BELOW = 0.25, 0.2  # A good prior's squared bias at one θ, over Var(L | x).
+STEIN_MARGIN = 1.05  # The sd of SURE is itself an estimate.
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class LossSums(Additive):
 
     weight: float
     raw: float
+    raw_square: float
     unbiased: float
     posterior: float
     rows_variance: float  # Var(L | x) if the prior were known.
@@ -46,6 +47,7 @@ class LossSums(Additive):
         return cls(
             weight=float(w.sum()),
             raw=float(w @ noise),
+            raw_square=float(w @ noise**2),
             unbiased=float(w @ (moved - noise + 2 * stiffness)),
             posterior=float(w @ total),
             rows_variance=float(w2 @ spread),
@@ -59,34 +61,77 @@ class LossSums(Additive):
             slope=posterior.slope,
         )
 
+    @property
+    def gap(self) -> float:
+        return self.unbiased - self.posterior
 
-def table_loss(sums: LossSums, unit: float, flexible: bool) -> Loss:
-    """Lean on the posterior loss until SURE contradicts it; the interval allows for both."""
-    fit_variance = float(sums.slope @ sums.slope)
-    posterior_variance = max(sums.rows_variance + 2 * float(np.sum(sums.gram**2)), 0) + fit_variance
-    gap = sums.unbiased - sums.posterior
-    explained = RIGID_TOLERANCE**2 * min(sums.gap_variance, sums.gap_noise)
-    lean = 1 - (explained / gap**2) ** 2 if gap**2 > explained else 0.0
-    estimate = max(sums.posterior + lean * gap, LEAST_SHARE * sums.posterior, 0)
+    @property
+    def fit_variance(self) -> float:
+        return float(self.slope @ self.slope)
 
-    # Stein's estimate holds for any θ but can come out far too small, so it gets two floors.
-    modelled = posterior_variance + max(2 * sums.pooled_square - fit_variance, 0)
-    floor = max(sums.least_variance, MODEL_SHARE * modelled)
-    growth = 1.5 * sums.pooled_square / sums.pooled if sums.pooled else 0.0
-    sd = MARGIN * math.sqrt(max(sums.stein_variance, floor))
-    readings = [Reading(max(sums.unbiased, 0), sd, growth)]
+    @property
+    def posterior_variance(self) -> float:
+        """Var(L | x), with the uncertainty of the fit."""
+        return max(self.rows_variance + 2 * float(np.sum(self.gram**2)), 0) + self.fit_variance
+
+    @property
+    def growth(self) -> float:
+        """The se² of the rows that shrinking moves most: one of them misplaced is a large loss."""
+        return self.pooled_square / self.pooled if self.pooled else 0.0
+
+
+class _View(NamedTuple):
+    estimate: float
+    reading: Reading
+
+
+def table_loss(sums: LossSums, unit: float, trust: float) -> Loss:
+    """`trust`, from 0 to 1, is how sure the rule is that its prior fits the rows."""
+    estimate, reading = _whatever_the_prior(sums)
+    if trust > 0:
+        trusting = _if_the_prior_fits(sums)
+        estimate += trust * (trusting.estimate - estimate)
+        reading = Reading(*np.add(reading, trust * np.subtract(trusting.reading, reading)).tolist())
     notes = []
-    if gap**2 > DISAGREEMENT**2 * max(sums.gap_variance, 2 * sums.pooled_square, fit_variance):
+    chance = max(sums.gap_variance, 2 * sums.pooled_square, sums.fit_variance)
+    if sums.gap**2 > DISAGREEMENT**2 * chance:
         notes.append(
-            "The two estimates of the error disagree, so the fitted prior does not describe these "
-            "rows well. The overall error allows for that, but each row's sd and interval do not."
+            "The two estimates of the error (SURE and the posterior loss) disagree, so the fitted "
+            "prior does not describe these rows well. The overall error allows for that, but each "
+            "row's sd and interval do not."
         )
     scale = unit**2
-    return Loss(
-        estimate * scale,
-        sums.unbiased * scale,
-        sums.posterior * scale,
-        sums.raw * scale,
-        tuple(notes),
-        tuple(reading.scaled(scale) for reading in readings),
-    )
+    figures = (scale * value for value in (estimate, sums.unbiased, sums.posterior, sums.raw))
+    return Loss(*figures, notes=tuple(notes), reading=reading.scaled(scale))
+
+
+def _whatever_the_prior(sums: LossSums) -> _View:
+    """The range is SURE's. The estimate leaves the posterior loss once SURE contradicts it."""
+    lean = _contradiction(sums.gap, 4 * min(sums.gap_variance, sums.gap_noise))
+    # SURE far below zero does not show that a result is exact.
+    estimate = max(sums.posterior + lean * sums.gap, 0.2 * sums.posterior, 0)
+    # Stein's estimate of SURE's variance can come out far too small, so it gets two floors.
+    modelled = sums.posterior_variance + max(2 * sums.pooled_square - sums.fit_variance, 0)
+    sd = STEIN_MARGIN * math.sqrt(max(sums.stein_variance, sums.least_variance, 0.4 * modelled))
+    return _View(estimate, Reading(max(sums.unbiased, 0), sd, sd, 1.5 * sums.growth))
+
+
+def _if_the_prior_fits(sums: LossSums) -> _View:
+    """The gap is a noisy measurement of the posterior loss's bias, so it is shrunk in its turn."""
+    gap, variance = sums.gap, sums.posterior_variance
+    # With equal errors the fit has already used up most of the gap's noise.
+    evenness = (sums.raw**2 / (sums.weight * sums.raw_square)) ** 4 if sums.raw else 0.0
+    noise = sums.gap_variance * (1 - 0.85 * evenness)
+    bias = (BIAS_ABOVE if gap > 0 else BIAS_BELOW) * variance
+    contradiction = _contradiction(gap, 16 * sums.gap_variance)
+    lean = max(bias / (bias + noise or 1), contradiction)
+    estimate = max(sums.posterior + lean * gap, (0.72 - 0.5 * contradiction) * sums.posterior)
+    below = variance + 1.2 * lean * noise
+    above = below + 0.05 * variance + 2.3 * lean * (1 - lean) * max(gap, 0) ** 2
+    growth = 1.6 * sums.growth + 0.85 * sums.gap_variance / (sums.pooled or 1)
+    return _View(estimate, Reading(estimate, math.sqrt(below), math.sqrt(above), growth))
+
+
+def _contradiction(gap: float, tolerated: float) -> float:
+    """0 while gap² is within what is tolerated, then rising quickly to 1."""
+    return 1 - (tolerated / gap**2) ** 2 if gap**2 > tolerated else 0.0

@@ -3,17 +3,21 @@
 from typing import Any
 
 from shrinkwise.errors import InputError
+from shrinkwise.methods.auto import Auto
 from shrinkwise.methods.base import Method, Prior, Rule
+from shrinkwise.methods.flexible import NPMLE, PointLaplace, PointNormal, ScaleMixture
 from shrinkwise.methods.james_stein import JamesStein
 from shrinkwise.methods.normal import Normal
 from shrinkwise.methods.pseudo_bayes import Harmonic, PseudoBayes
 from shrinkwise.theory import Marginal
 
-__all__ = ["BY_NAME", "Harmonic", "JamesStein", "Method", "Normal", "Prior", "Rule"]
+__all__ = [
+    "BY_NAME", "NPMLE", "Auto", "Harmonic", "JamesStein", "Method", "Normal", "PointLaplace",
+    "PointNormal", "Prior", "Rule", "ScaleMixture",
+]  # fmt: skip
 
-BY_NAME: dict[str, Method] = {"auto": Normal()} | {
-    method.name: method for method in (JamesStein(), Normal(), Harmonic())
-}
+_NAMED = Auto, JamesStein, Normal, PointNormal, PointLaplace, ScaleMixture, NPMLE, Harmonic
+BY_NAME: dict[str, Method] = {method.name: method() for method in _NAMED}
 
 
 def resolve(method: Any) -> Method:

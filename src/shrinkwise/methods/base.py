@@ -25,8 +25,13 @@ class Rule(ABC):
     """A fitted method: it maps any block of rows to their posterior."""
 
     log_likelihood: float
-    #: Whether the prior can take the shape of the data, so that its posterior loss can be trusted.
-    flexible: ClassVar[bool] = False
+    #: From 0 to 1: how sure it is that the prior fits these rows, whatever their shape.
+    trust: float = 0.0
+
+    @property
+    def rows_at_once(self) -> int:
+        """As many rows as keep the temporaries of `posterior` in cache."""
+        return 1 << 14
 
     @abstractmethod
     def posterior(self, block: Block) -> Posterior: ...
@@ -50,6 +55,7 @@ class Method(ABC):
     """A way to fit a rule to a sample of at least three rows."""
 
     name: ClassVar[str]
+    uses_size: ClassVar[bool] = False
 
     def center(self, rows: int, given: float | None) -> float | None:
         """The value to shrink toward, or None to fit it."""

@@ -1,5 +1,6 @@
 """Rows in standard units, which is all that a method sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,17 +14,21 @@ class Block(PerRow):
     """Rows with x ~ N(θ, variance).
 
     `weight` is a row's weight in the sum at hand: how many rows it stands for in a fit, or its
-    weight in the loss. `log_se` is what a prior's spread may depend on.
+    weight in the loss. A prior may depend on `log_se` and `log_size`, which have mean 0.
     """
 
     x: Floats
     variance: Floats
     weight: Floats
     log_se: Floats
+    log_size: Floats | None = None
     position: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def chunks(self, rows: int) -> Iterator["Block"]:
+        return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,16 @@ class Units:
 
     origin: float
     unit: float
+    size_origin: float = 0.0
+    size_unit: float = 0.0  # The sd of log size; 0 if there is none, or it does not vary.
 
     def standardise(self, columns: Columns) -> Block:
         se = columns.se / self.unit
         x = (columns.x - self.origin) / self.unit
-        return Block(x, se * se, np.ones(len(se)), np.log(se), columns.position)
+        log_size = None
+        if self.size_unit:
+            log_size = np.nan_to_num((columns.log_size - self.size_origin) / self.size_unit)
+        return Block(x, se * se, np.ones(len(se)), np.log(se), log_size, columns.position)
 
     def restore(self, values: Floats) -> Floats:
         return self.origin + self.unit * values

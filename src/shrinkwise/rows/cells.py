@@ -1,6 +1,6 @@
 """A summary of many rows that merges across blocks and that a fit can treat as a few rows.
 
-Rows fall into cells by standard error and by value. A cell keeps its count, means and covariances,
+Rows fall into cells by standard error, value and size. A cell keeps its count and moments,
 and gives them back as four points with the same moments. A smooth sum over those points equals
 the sum over the rows up to third order in the cell's width, and a row alone in its cell is exact.
 """
@@ -13,8 +13,9 @@ import numpy as np
 from shrinkwise.arrays import Floats, Indices
 from shrinkwise.rows.block import Block
 
-LOG_SE_STEP = 0.2
-Z_STEP = 0.5
+# Widths in log se and in x/se, by the number of dimensions: with a size, cells must be fewer.
+STEPS = {2: (0.12, 0.33), 3: (0.2, 0.5)}
+LOG_SIZE_STEP = 0.4  # In standard deviations.
 Z_GROWTH = 0.02  # Far from the origin, a cell is this share of its distance wide.
 KEY_BITS = 16
 
@@ -26,27 +27,32 @@ _CORNERS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], dtype=floa
 class Cells:
     """`sums` holds the count, then first and second moments about the middle of each cell."""
 
+    dims: int
     keys: Indices
     sums: Floats
 
     @classmethod
     def of(cls, block: Block) -> "Cells":
-        level = np.rint(block.log_se / LOG_SE_STEP)
-        z = block.x * np.exp(-LOG_SE_STEP * level)
-        index = np.array([level, np.rint(np.arcsinh(z * (Z_GROWTH / Z_STEP)) / Z_GROWTH)])
+        se_step, z_step = STEPS[2 if block.log_size is None else 3]
+        level = np.rint(block.log_se / se_step)
+        z = block.x * np.exp(-se_step * level)
+        index = [level, np.rint(np.arcsinh(z * (Z_GROWTH / z_step)) / Z_GROWTH)]
+        values = [block.variance, block.x]
+        if block.log_size is not None:
+            index.append(np.rint(block.log_size / LOG_SIZE_STEP))
+            values.append(block.log_size)
         keys, cell = np.unique(_pack(index), return_inverse=True)
-        middles = _middles(keys)
-        offsets = [v - m[cell] for v, m in zip((block.variance, block.x), middles, strict=True)]
+        middles = _middles(keys, len(values))
+        offsets = [value - middle[cell] for value, middle in zip(values, middles, strict=True)]
         products = [a * b for a, b in combinations_with_replacement(offsets, 2)]
-        return cls(keys, _sum_by(cell, [block.weight, *offsets, *products]))
+        return cls(len(values), keys, _sum_by(cell, [block.weight, *offsets, *products]))
 
     def __add__(self, other: "Cells") -> "Cells":
         keys, cell = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
-        return Cells(keys, _sum_by(cell, list(np.hstack([self.sums, other.sums]))))
+        return Cells(self.dims, keys, _sum_by(cell, list(np.hstack([self.sums, other.sums]))))
 
     def points(self) -> Block:
-        middles = _middles(self.keys)
-        dims, count = len(middles), self.sums[0]
+        dims, count, middles = self.dims, self.sums[0], _middles(self.keys, self.dims)
         mean = self.sums[1 : dims + 1] / count
         covariance = np.zeros((dims, dims, len(count)))
         pairs = combinations_with_replacement(range(dims), 2)
@@ -56,26 +62,30 @@ class Cells:
         corners = (middles + mean)[:, :, None] + spread
         kept = np.ones((len(count), 4), dtype=bool)
         kept[count == 1, 1:] = False
-        variance, x = corners[:, kept]
+        variance, x, *log_size = corners[:, kept]
         weight = np.repeat(count / kept.sum(axis=1), kept.sum(axis=1))
-        return Block(x, variance, weight, np.log(variance) / 2)
+        return Block(x, variance, weight, np.log(variance) / 2, *log_size)
 
 
 def _sum_by(cell: Indices, columns: list[Floats]) -> Floats:
     return np.array([np.bincount(cell, column) for column in columns])
 
 
-def _pack(index: Floats) -> Indices:
-    digits = index.astype(np.int64) + (1 << KEY_BITS - 1)
-    return sum(digit << KEY_BITS * place for place, digit in enumerate(digits))  # type: ignore[return-value]
+def _pack(index: list[Floats]) -> Indices:
+    keys = np.zeros(len(index[0]), dtype=np.int64)
+    for place, digit in enumerate(index):
+        keys += (digit.astype(np.int64) + (1 << KEY_BITS - 1)) << KEY_BITS * place
+    return keys
 
 
-def _middles(keys: Indices) -> Floats:
-    level, step = (
-        (keys >> KEY_BITS * place) % (1 << KEY_BITS) - (1 << KEY_BITS - 1) for place in range(2)
+def _middles(keys: Indices, dims: int) -> Floats:
+    se_step, z_step = STEPS[dims]
+    level, step, size = (
+        (keys >> KEY_BITS * place) % (1 << KEY_BITS) - (1 << KEY_BITS - 1) for place in range(3)
     )
-    se = np.exp(LOG_SE_STEP * level)
-    return np.array([se * se, se * np.sinh(step * Z_GROWTH) * (Z_STEP / Z_GROWTH)])
+    se = np.exp(se_step * level)
+    x = se * np.sinh(step * Z_GROWTH) * (z_step / Z_GROWTH)
+    return np.array([se * se, x, size * LOG_SIZE_STEP][:dims])
 
 
 def _cholesky(covariance: Floats) -> Floats:

@@ -18,6 +18,7 @@ class Columns(PerRow):
 
     x: Floats
     se: Floats
+    size: Floats | None = None
     position: Indices | None = None  # In the whole table, for rules that treat it as one vector.
 
     def __len__(self) -> int:
@@ -37,10 +38,19 @@ class Columns(PerRow):
         """Rows that enter the fit and the loss."""
         return ~self.missing & (self.se > 0)
 
+    @property
+    def log_size(self) -> Floats:
+        """NaN where there is no size."""
+        assert self.size is not None
+        return np.log(np.where((self.size > 0) & (self.size < np.inf), self.size, np.nan))
+
     def check(self, names: Mapping[str, str]) -> None:
         """Refuse impossible values. `names` gives the user's name for each field."""
         refuse_rows(np.isinf(self.x), self.x, names["x"], "is infinite", "Correct or blank it.")
         refuse_rows(self.se < 0, self.se, names["se"], "is negative", "Standard errors are ≥ 0.")
+        if self.size is not None:
+            bad = self.usable & ((self.size <= 0) | np.isinf(self.size))
+            refuse_rows(bad, self.size, names["size"], "is no sample size", "Sizes are above 0.")
 
 
 def refuse_rows(bad: Mask, values: Any, name: str, problem: str, remedy: str) -> None:

@@ -1,7 +1,7 @@
 """What a method fits: a table's usable rows in standard units, summarised if there are many."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from shrinkwise.rows.cells import Cells
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.source import Rows
 
-EXACT_ROWS = 5000  # Up to here a fit reads the rows themselves.
+EXACT_ROWS = 2000  # Up to here a fit reads the rows themselves.
 WIDEST_RATIO = 1e25  # Eighth powers of standard values must not overflow.
 SE_RANGE = (1e-140, 1e140)  # The loss is in squared units.
 
@@ -27,6 +27,9 @@ class Census(Additive):
     exact_zeros: int
     sum_x: float
     sum_log_se: float
+    sized: int
+    sum_log_size: float
+    sum_square_log_size: float
 
     @classmethod
     def of(cls, columns: Columns) -> "Census":
@@ -37,7 +40,18 @@ class Census(Additive):
                 "and write 0 for an exact row and inf for an unknown one."
             )
         counts = len(columns), len(usable), len(exact_x), int(np.sum(exact_x == 0))
-        return cls(*counts, float(usable.x.sum()), float(np.log(usable.se).sum()))
+        sizes = np.empty(0) if usable.size is None else usable.log_size
+        sizes = sizes[~np.isnan(sizes)]
+        size_sums = len(sizes), float(sizes.sum()), float(sizes @ sizes)
+        return cls(*counts, float(usable.x.sum()), float(np.log(usable.se).sum()), *size_sums)
+
+    def units(self) -> Units:
+        sized = max(self.sized, 1)
+        size_origin = self.sum_log_size / sized
+        size_variance = self.sum_square_log_size / sized - size_origin**2
+        size_unit = size_variance**0.5 if size_variance > 1e-8 else 0.0
+        unit = float(np.exp(self.sum_log_se / self.usable))
+        return Units(self.sum_x / self.usable, unit, size_origin, size_unit)
 
     @property
     def missing(self) -> int:
@@ -53,7 +67,7 @@ class Sample:
     rows: int
     centred: bool
 
-    @property
+    @cached_property
     def median_log_se(self) -> float:
         return float(weighted_quantile(self.points.log_se, self.points.weight, 0.5))
 
@@ -65,7 +79,7 @@ def usable_rows(columns: Columns) -> Columns:
 
 def summarise(rows: Rows, census: Census, center: float | None) -> Sample:
     """Read the table once more, or twice if outliers put its mean far from its bulk."""
-    units = Units(census.sum_x / census.usable, float(np.exp(census.sum_log_se / census.usable)))
+    units = census.units()
     if center is not None:
         units = replace(units, origin=center)
     points = _points(rows, census, units)

@@ -1,0 +1,104 @@
+"""The default method: a smooth blend of a normal prior, a scale mixture and a free-form prior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from shrinkwise.errors import FitError
+from shrinkwise.methods.base import Method, Rule
+from shrinkwise.methods.mixture.blend import Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.families import Fitter
+from shrinkwise.methods.mixture.model import BY_SE, Term, coefficients
+from shrinkwise.methods.mixture.occam import occupancy_charge
+from shrinkwise.methods.mixture.solver import Solution
+from shrinkwise.rows.block import Block
+from shrinkwise.rows.sample import Sample
+
+# Log prior weights, against the normal prior's 0. They minimise the error over the tuning shapes
+# of benchmarks/shapes.py. The ladder's falls with n, since its pseudo-counts flatter it by log n.
+LADDER_WEIGHT, LADDER_PER_LOG_ROW = -6.8, -2.05
+LATTICE_WEIGHT, LATTICE_PER_CHARGE = -2.0, -0.33
+BY_SE_WEIGHT = -1.8
+TREND_IN_DOUBT = 3
+DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
+DEPENDENCE_HALF_TRUSTED = 10
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    """Given `size`, each prior also comes with a centre and a spread that follow it."""
+
+    name = "auto"
+    uses_size = True
+
+    def fit(self, sample: Sample) -> Rule:
+        candidates, warnings = [], []
+        try:
+            for candidate in _candidates(Fitter(sample)):
+                candidates.append(candidate)
+        except FitError:
+            if len(candidates) < 3:
+                raise
+            warnings.append("A trend in size or se did not converge, and is left out.")
+        blend = Blend.of(candidates, sample)
+        dependence = _dependence_on_se(blend, sample.points)
+        trust = float(expit((DEPENDENCE_HALF_TRUSTED - dependence) / 1.5))
+        if dependence > DEPENDENCE_NOTED:
+            warnings.append(_dependence_note(sample))
+        return replace(blend, trust=trust, warnings=tuple(warnings))
+
+
+def _candidates(fitter: Fitter) -> Iterator[Candidate]:
+    """The three priors first, and then their versions with a trend."""
+    sample = fitter.sample
+    ladder_weight = LADDER_WEIGHT + LADDER_PER_LOG_ROW * np.log((sample.rows + 10) / 400)
+    normal, ladder = fitter.normal(), fitter.ladder(2, False, [coefficients(fitter.centers()[0])])
+    symmetric = [Candidate(normal), Candidate(ladder, ladder_weight)]
+    yield from symmetric
+    yield _charged(fitter.lattice(1), 0, sample)
+    if np.ptp(sample.points.log_se) > 1e-9:
+        by_se = fitter.ladder(2, False, [ladder.values], BY_SE)
+        yield Candidate(by_se, ladder_weight + BY_SE_WEIGHT)
+    for trend, weight in size_trends(sample):
+        normal = fitter.normal(trend, normal.values)
+        borrowed = np.where(np.arange(len(Term)) == Term.SPREAD, 0, normal.values)
+        ladder = fitter.ladder(2, False, [ladder.values, borrowed], trend)
+        symmetric += [Candidate(normal, weight), Candidate(ladder, weight + ladder_weight)]
+        yield from symmetric[-2:]
+        # A lattice with a trend is by far the dearest fit, so the cheap ones must show a trend.
+        evidence = [candidate.evidence for candidate in symmetric]
+        if max(evidence[-2:]) > max(evidence) - TREND_IN_DOUBT:
+            yield _charged(fitter.lattice(1, trend, ladder.values), weight, sample)
+
+
+def _charged(lattice: Solution, weight: float, sample: Sample) -> Candidate:
+    charge, slope = occupancy_charge(lattice, sample.rows)
+    weight += LATTICE_WEIGHT + LATTICE_PER_CHARGE * charge
+    tilt = np.append(LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free)))
+    return Candidate(lattice, weight, tilt)
+
+
+def _dependence_on_se(blend: Blend, points: Block) -> float:
+    """The score test for a centre that follows a line or a curve in log se."""
+    score = blend.shares @ np.array([prior.score(points) for prior in blend.priors])
+    design = np.vander(np.clip(points.log_se, -5, 5), 3, increasing=True)
+    roots = np.sqrt(points.weight)
+    # The statistic is the fit of 1 on the scores, less the part that a constant explains.
+    whole, constant = (
+        np.sum((columns @ np.linalg.lstsq(columns, roots, rcond=1e-7)[0]) ** 2)
+        for columns in ((roots * score)[:, None] * design[:, :terms] for terms in (3, 1))
+    )
+    return float(whole - constant)
+
+
+def _dependence_note(sample: Sample) -> str:
+    if sample.points.log_size is None:
+        remedy = "Give each row's sample size as size (--size), which can cut the error a lot."
+    else:
+        remedy = "The size that was given does not account for it."
+    return (
+        "The effects seem to depend on their standard errors, or the se was computed from the "
+        f"estimate. {remedy} The overall error allows for this, but each row's interval does not."
+    )

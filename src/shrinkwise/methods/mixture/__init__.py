@@ -1,0 +1,1 @@
+"""Priors that are mixtures of normals: one model, one solver and one posterior for them all."""

@@ -1,0 +1,80 @@
+"""A fitted prior in plain words."""
+
+import numpy as np
+
+from shrinkwise.arrays import Floats
+from shrinkwise.distribution import NormalMixture
+from shrinkwise.methods.base import Prior
+from shrinkwise.methods.mixture.model import Term
+from shrinkwise.methods.mixture.prior import MixturePrior
+from shrinkwise.rows.block import Block, Units
+
+GRID = 201
+
+
+def describe(
+    law: NormalMixture, leader: MixturePrior, typical: Block, units: Units, rows: int
+) -> Prior:
+    """`law` is the prior of one typical row, and `leader` the fit with the largest share in it."""
+    mean, variance = (float(moment[0]) for moment in law.moments())
+    sd, se = variance**0.5, float(typical.variance[0]) ** 0.5
+    words = [_shape(law, sd, se, units, rows), *_trends(leader.values)]
+    return Prior(units.origin + units.unit * mean, units.unit * sd, " ".join(words))
+
+
+def _shape(law: NormalMixture, sd: float, se: float, units: Units, rows: int) -> str:
+    # Below the noise, detail cannot be seen, so shapes are judged on a slightly blurred prior.
+    blurred = NormalMixture(law.weights, law.means, np.hypot(law.sds, se / 3))
+    low, middle, high = (float(blurred.quantile(p)[0]) for p in (0.1, 0.5, 0.9))
+
+    def show(value: float) -> str:
+        decimals = 1 - int(np.floor(np.log10(units.unit * se / 3)))
+        return f"{round(units.origin + units.unit * value, decimals) + 0.0:.12g}"
+
+    peaks = _peaks(
+        NormalMixture(law.weights, law.means, np.hypot(law.sds, max(se, (high - low) / 6) / 2))
+    )
+    if len(peaks) > 1:
+        return f"{len(peaks)} clusters of true values, near {', '.join(map(show, peaks))}."
+    width = (high - low) / 2.563
+    reach = max(3 * width, 2 * se)
+    below, above = law.at_most(middle - reach)[0], law.at_least(middle + reach)[0]
+    far_out = law.at_most(middle - 2 * reach)[0] + law.at_least(middle + 2 * reach)[0]
+    if (sd > 1.3 * width and below + above > 0) or rows * far_out > 2:
+        side = "above" if above > 4 * below else "below" if below > 4 * above else "either side of"
+        return (
+            f"A bulk of true values near {show(middle)}, and a few large ones, which keep most of "
+            f"their size: about {100 * (below + above):.2g}% lie over {units.unit * reach:.2g} "
+            f"{side} it."
+        )
+    if sd < se / 3:
+        return f"One centre, {show(middle)}. The true values differ by much less than the noise."
+    skew = (high + low - 2 * middle) / (high - low)
+    tail = "" if abs(skew) < 0.15 else f", with a longer tail {'above' if skew > 0 else 'below'}"
+    return f"One spread of true values about {show(middle)}, with sd {units.unit * sd:.3g}{tail}."
+
+
+def _peaks(law: NormalMixture) -> list[float]:
+    """Modes that a deep valley parts from each other, and that hold a tenth of the rows or more."""
+    edges = np.linspace(law.quantile(0.01)[0], law.quantile(0.99)[0], GRID)
+    mass = np.diff(law.repeat(GRID).at_most(edges))
+    rim = np.minimum(np.maximum.accumulate(mass), np.maximum.accumulate(mass[::-1])[::-1])
+    valleys = np.flatnonzero((mass[1:-1] < 0.5 * rim[1:-1]) & (np.diff(np.sign(np.diff(mass))) > 0))
+    hills = np.split(np.arange(len(mass)), valleys + 1)
+    return [float(edges[hill[mass[hill].argmax()]]) for hill in hills if mass[hill].sum() > 0.1]
+
+
+def _trends(values: Floats) -> list[str]:
+    words = []
+    for name, line, curve, least in (
+        ("centre", Term.CENTER_SIZE, Term.CENTER_CURVE, 0.1),
+        ("spread", Term.SPREAD_SIZE, Term.SPREAD_CURVE, 0.15),
+    ):
+        if abs(values[curve]) > max(least, abs(values[line]) / 2):
+            words.append(f"The {name} follows a curve in size.")
+        elif abs(values[line]) > least:
+            words.append(f"The {name} {'rises' if values[line] > 0 else 'falls'} with size.")
+    if abs(values[Term.SPREAD_SE]) > 0.2:
+        rows = "Noisier" if values[Term.SPREAD_SE] > 0 else "More precise"
+        words.append(f"{rows} rows spread more widely.")
+    return words

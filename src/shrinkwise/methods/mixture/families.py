@@ -1,0 +1,181 @@
+"""The families of priors, and how each is laid out and started for a sample.
+
+Grids are spaced by the standard errors, never by x. The data decide where a grid is anchored, and
+where it ends; there its components no longer matter, so the derivative in x need not follow that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from shrinkwise.arrays import Floats, weighted_quantile
+from shrinkwise.methods.mixture.anchor import Anchor
+from shrinkwise.methods.mixture.model import Family, Term, Terms, center_and_spread, coefficients
+from shrinkwise.methods.mixture.solver import Problem, Solution, carry, solve
+from shrinkwise.rows.sample import Sample
+
+LEAST_PSEUDO = 1e-4
+PSEUDO_REACH = 3.0  # The pseudo-rows lie within about this many typical se of the centre.
+LATTICE_GROWTH = 0.04  # Far out, lattice points are this share of their distance apart.
+MOST_LATTICE_POINTS = 160
+ANCHOR_MATTERS = 300  # Rows. Beyond that, its part of SURE is under 0.2% of the raw loss.
+LATTICE_PSEUDO = 0.3
+LADDER_PSEUDO = 0.18
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Fits each family to one sample. `trend` names the terms that are freed besides its own."""
+
+    sample: Sample
+    penalty: float = 1.0
+
+    @cached_property
+    def _se(self) -> Floats:
+        """The 10th, 25th and 90th percentiles."""
+        points = self.sample.points
+        return np.exp(weighted_quantile(points.log_se, points.weight, [0.1, 0.25, 0.9]))
+
+    @cached_property
+    def _deciles(self) -> Floats:
+        """Of x, with noisy rows counting less, and no precise row counting for much more."""
+        points = self.sample.points
+        weight = points.weight / (points.variance + self._se[1] ** 2)
+        return weighted_quantile(points.x, weight, np.linspace(0.1, 0.9, 9))
+
+    @cached_property
+    def _anchor(self) -> Anchor:
+        return Anchor.of(self.sample.points, (3 * self._se[2]) ** 2)
+
+    @property
+    def resolution(self) -> float:
+        """The finest detail of a prior that n rows can show is about se·n^(−1/4)."""
+        return max(self.sample.rows, 16) ** -0.25
+
+    @property
+    def blur(self) -> float:
+        """About the standard error of a small prior variance."""
+        return float(3 * (self._se[1] * self.resolution) ** 2) if self.penalty else 0.0
+
+    def centers(self, thorough: bool = False) -> list[float]:
+        if self.sample.centred:
+            return [0.0]
+        return self._deciles[[4, 2, 6, 0, 8] if thorough else [4]].tolist()
+
+    def _solve(
+        self, family: Family, terms: Terms, starts: Sequence[Floats], weights: Floats | None = None
+    ) -> Solution:
+        free = tuple(t for t in terms if not (self.sample.centred and t < Term.SPREAD))
+        return solve(Problem(self.sample.points, family, free, self.penalty), starts, weights)
+
+    def _excess_sd(self, center: float) -> float:
+        """A rough sd of θ about a centre."""
+        points = self.sample.points
+        weight = points.weight / (points.variance + 1)
+        excess = weight @ ((points.x - center) ** 2 - points.variance) / weight.sum()
+        return float(np.sqrt(max(excess, self.resolution**2)))
+
+    def _residuals(self, values: Floats) -> tuple[Floats, Floats]:
+        """x and its se on the scale of u."""
+        center, spread = center_and_spread(values, self.sample.points)
+        return (self.sample.points.x - center) / spread, np.sqrt(
+            self.sample.points.variance
+        ) / spread
+
+    def normal(self, trend: Terms = (), start: Floats | None = None) -> Solution:
+        if start is None:
+            center = self.centers()[0]
+            start = coefficients(center, np.log(self._excess_sd(center)))
+        family = Family.untied([0.0], np.ones(1), np.full(1, LEAST_PSEUDO), self.blur)
+        return self._solve(family, (Term.CENTER, Term.SPREAD, *trend), [start], np.ones(1))
+
+    def spike_and_slab(
+        self, laplace: bool, trend: Terms = (), start: Floats | None = None
+    ) -> Solution:
+        starts = [start] if start is not None else [
+            coefficients(center, np.log(self._excess_sd(center) * wider))
+            for center in self.centers(thorough=True)
+            for wider in (1, 3)
+        ]  # fmt: skip
+        reach = 6.5
+        while True:
+            sds, shares = _laplace_atoms(reach) if laplace else (np.ones(1), np.ones(1))
+            variances, shares = np.append(0, sds**2), np.append(1, shares)
+            family = Family(
+                0 * variances, variances, shares, np.arange(2), np.full(2, 0.5), self.blur
+            )
+            solution = self._solve(family, (Term.CENTER, Term.SPREAD, *trend), starts)
+            needed = min(np.sqrt(_demanded(*self._residuals(solution.values)).max() / 2) + 3, 24)
+            if not laplace or needed <= reach:
+                return solution
+            reach, starts = needed + 1, [solution.values]
+
+    def ladder(
+        self, ratio: float, spike: bool, starts: Sequence[Floats], trend: Terms = ()
+    ) -> Solution:
+        """Normals about one centre whose sds rise by a constant ratio."""
+        top = max(2 * _demanded(*self._residuals(start)).max() for start in starts)
+        bottom = 0.6 * self._se[0] * self.resolution
+        steps = np.log(max(top, 5 * PSEUDO_REACH) / bottom) / np.log(ratio)
+        sds = bottom * ratio ** np.arange(steps + 1)
+        pseudo = LADDER_PSEUDO * np.log(ratio) * (1 + (sds / PSEUDO_REACH) ** 2) ** -2
+        if spike:
+            sds, pseudo = np.append(0, sds), np.append(0.25, pseudo)
+        family = Family.untied(0 * sds, sds, np.maximum(pseudo, LEAST_PSEUDO), self.blur)
+        return self._solve(family, (Term.CENTER, *trend), starts)
+
+    def lattice(self, fineness: float, trend: Terms = (), start: Floats | None = None) -> Solution:
+        """Narrow normals side by side. They overlap, so a very precise row is not rounded."""
+        values = coefficients() if start is None else start.copy()
+        values[Term.SPREAD] = 0
+        if not self.sample.centred:
+            values[Term.CENTER] = self._anchor.value
+        residual, se = self._residuals(values)
+        # A very noisy row says nothing about where θ can be, unless it is many se out.
+        margin = 3 * np.minimum(se, self._se[2])
+        limit = _demanded(residual, se) + margin
+        place = np.clip(residual, -limit, limit)
+        step = self._se[1] * max(self.resolution, 0.1) / fineness
+        growth = LATTICE_GROWTH / max(fineness, 1)
+        while len(index := _covered(place, margin, step, growth)) > MOST_LATTICE_POINTS * fineness:
+            step, growth = 1.5 * step, 1.2 * growth
+        means = step / growth * np.sinh(growth * index)
+        spacing = np.hypot(step, growth * means)
+        pseudo = spacing / (2 * PSEUDO_REACH) * (1 + (means / (2 * PSEUDO_REACH)) ** 2) ** -2
+        pseudo = np.maximum(LATTICE_PSEUDO * pseudo, LEAST_PSEUDO)
+        # A free-form fit is spiky where the truth is smooth, and that fades only slowly with n.
+        blur = self.blur + (0.5 * self._se[1]) ** 2 * self.resolution**0.5
+        family = Family.untied(means, spacing / 2, pseudo, blur)
+        solution = self._solve(family, trend, [values])
+        if self.sample.centred or self.sample.rows > ANCHOR_MATTERS:
+            return solution
+        return carry(solution, self._anchor)
+
+
+def _demanded(residual: Floats, se: Floats) -> Floats:
+    """How far out a row needs the prior to reach: nowhere within 3 se, and then nearly to x."""
+    distance = np.maximum(np.abs(residual), 3 * se)
+    return np.maximum(distance - 9 * se * se / distance, 0)
+
+
+def _covered(place: Floats, margin: Floats, step: float, growth: float) -> Floats:
+    """The lattice indices within `margin` of some row, or next to that."""
+    low, high = (np.arcsinh((place + m) * growth / step) / growth for m in (-margin, margin))
+    first, last = np.floor(low).astype(int) - 1, np.ceil(high).astype(int) + 1
+    origin, size = first.min(), last.max() - first.min() + 2
+    depth = np.bincount(first - origin, minlength=size) - np.bincount(last + 1 - origin)
+    return (np.flatnonzero(np.cumsum(depth)) + origin).astype(float)
+
+
+def _laplace_atoms(reach: float) -> tuple[Floats, Floats]:
+    """The unit Laplace law is ∫ N(0, 2ρ²) 2ρ exp(−ρ²) dρ; this is the trapezoid rule for that.
+
+    It holds to about 10⁻⁵ out to 2(reach − 3)² scales from the centre.
+    """
+    u = np.arange(-5, reach / 1.1, 0.45)
+    rho = 1.1 * np.logaddexp(0, u)
+    shares = rho * np.exp(-rho * rho) * expit(u)
+    return np.sqrt(2) * rho, shares / shares.sum()

@@ -1,0 +1,192 @@
+"""Fit a mixture prior: Newton's method on the coefficients, with the weights profiled out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from shrinkwise.arrays import Floats, column_dots
+from shrinkwise.errors import FitError
+from shrinkwise.methods.mixture.anchor import Anchor, Carried
+from shrinkwise.methods.mixture.model import (
+    SE_POWERS,
+    Family,
+    Kernel,
+    Term,
+    Terms,
+    basis,
+    log_prior,
+)
+from shrinkwise.methods.mixture.weights import fit_weights
+from shrinkwise.rows.block import Block
+
+MAX_STEPS = 200
+TOLERANCE = 1e-7  # Of Newton's decrement. One more step is then taken, which squares it.
+LEAST_PENALTY = 1e-6  # "Off": it costs at most this much log-likelihood.
+LONGEST_SPREAD_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Problem:
+    points: Block
+    family: Family
+    free: Terms
+    penalty: float = 1.0
+
+    @cached_property
+    def design(self) -> Floats:
+        return np.array([basis(self.points, term) for term in self.free])
+
+    @cached_property
+    def moves_spread(self) -> np.ndarray:
+        return np.array([term >= Term.SPREAD for term in self.free], dtype=bool)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`information` is minus the Hessian in (relative weights, free coefficients)."""
+
+    problem: Problem
+    values: Floats
+    weights: Floats
+    objective: float
+    log_likelihood: float
+    information: Floats
+    carried: Carried | None = None
+
+
+class _Profile:
+    """The objective at given coefficients, with the best weights for them."""
+
+    def __init__(self, problem: Problem, values: Floats, start: Floats | None, tolerance: float):
+        self.problem, self.values = problem, values
+        family, points = problem.family, problem.points
+        strength = max(problem.penalty, LEAST_PENALTY)
+        self.kernel = Kernel(family, values, points, family.shares)
+        likelihood = family.pool(self.kernel.density)
+        self.fit = fit_weights(
+            likelihood, points.weight, strength * family.pseudo, start, tolerance
+        )
+        prior, self.prior_slope, self.prior_curve = log_prior(values, problem.free, strength)
+        self.objective = self.fit.objective + float(points.weight @ self.kernel.log_scale) + prior
+
+    def derivatives(self) -> tuple[Floats, Floats, Floats]:
+        """The gradient, and the information's blocks (coefficients², weights × coefficients)."""
+        problem, kernel, count = self.problem, self.kernel, self.problem.points.weight
+        share = kernel.density * problem.family.spread_out(self.fit.values)[:, None]
+        share /= self.fit.marginal
+        # Scores of each atom in the centre and in the log spread, and their own derivatives.
+        t, weighted_precision = kernel.score, share * kernel.precision
+        scores, bends = [t], {(0, 0): -weighted_precision.sum(axis=0)}
+        if problem.moves_spread.any():
+            pull = kernel.prior_variance * t
+            kept = kernel.prior_variance * kernel.precision
+            lever = kernel.offset + 2 * pull
+            scores.append((kernel.offset + pull) * t - kept)
+            weighted_lever = weighted_precision * lever
+            bends[0, 1] = bends[1, 0] = -weighted_lever.sum(axis=0)
+            own = lever * t + 2 * kept * (kept - 1)
+            bends[1, 1] = column_dots(share, own) - column_dots(weighted_lever, lever)
+        means = [column_dots(share, score) for score in scores]
+        centred = [score - mean for score, mean in zip(scores, means, strict=True)]
+        weighted = [share * score for score in centred]
+
+        kinds = [np.flatnonzero(problem.moves_spread == kind) for kind in range(len(scores))]
+        design = problem.design
+        gradient, information = self.prior_slope.copy(), -np.diag(self.prior_curve)
+        cross = np.empty((len(self.fit.values), len(design)))
+        for a, rows in enumerate(kinds):
+            counted = design[rows] * count
+            gradient[rows] += counted @ means[a]
+            cross[:, rows] = -problem.family.pool(weighted[a] @ counted.T)
+            for b, columns in enumerate(kinds):
+                bend = bends[a, b] + column_dots(weighted[a], centred[b])
+                information[rows[:, None], columns] -= (counted * bend) @ design[columns].T
+        return gradient, information, cross
+
+    def log_likelihood(self) -> float:
+        logs = np.log(self.fit.marginal / self.fit.values.sum()) + self.kernel.log_scale
+        return float(self.problem.points.weight @ logs)
+
+
+def solve(problem: Problem, starts: Sequence[Floats], weights: Floats | None = None) -> Solution:
+    """Climb from the best of `starts` to a point that is checked to be a maximum."""
+    loose = 1e-2 if problem.free else TOLERANCE
+    at = max((_Profile(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
+    free = list(problem.free)
+    if not free:
+        fit = at.fit
+        return Solution(
+            problem, at.values, fit.values, at.objective, at.log_likelihood(), fit.information
+        )
+    for _ in range(MAX_STEPS):
+        gradient, information, cross = at.derivatives()
+        response = -linalg.solve(at.fit.information, cross, assume_a="pos", check_finite=False)
+        step, concave = _ascent(gradient, information + cross.T @ response, information)
+        decrement = float(gradient @ step)
+        if decrement < TOLERANCE and concave and loose <= TOLERANCE:
+            values = at.values.copy()
+            values[free] += _limit(problem, at.values, step) * step
+            whole = np.block([[at.fit.information, cross], [cross.T, information]])
+            weights = at.fit.values * np.exp(np.clip(response @ step, -1, 1))
+            objective = at.objective + decrement / 2
+            return Solution(problem, values, weights, objective, at.log_likelihood(), whole)
+        slack, loose = loose, float(np.clip(1e-3 * decrement**2, TOLERANCE, 1e-2))
+        length = _limit(problem, at.values, step)
+        for _ in range(60):
+            values = at.values.copy()
+            values[free] += length * step
+            weights = at.fit.values * np.exp(np.clip(length * (response @ step), -1, 1))
+            trial = _Profile(problem, values, weights, loose)
+            if trial.objective >= at.objective - slack / 100 - 1e-13 * abs(at.objective):
+                break
+            length /= 4
+        at = trial
+    raise FitError("The prior did not converge. Try method='normal', and report this.")
+
+
+def carry(solution: Solution, anchor: Anchor) -> Solution:
+    """Record how a fit whose centre is held at `anchor` follows it."""
+    problem = replace(solution.problem, free=(*solution.problem.free, Term.CENTER))
+    at = _Profile(problem, solution.values, solution.weights, TOLERANCE)
+    gradient, information, cross = at.derivatives()
+    root = inverse_root(solution.information)
+    response = -root.T @ (root @ np.append(cross[:, -1], information[:-1, -1]))
+    return replace(solution, carried=Carried(anchor, response, float(gradient[-1])))
+
+
+def inverse_root(information: Floats) -> Floats:
+    """R with RᵀR = information⁻¹, leaving out any flat direction, since it moves no estimate."""
+    scale = 1 / np.sqrt(np.abs(information.diagonal()) + 1e-200)
+    scaled = information * np.outer(scale, scale)
+    try:
+        lower = linalg.cholesky(scaled, lower=True, check_finite=False)
+        return linalg.lapack.dtrtri(lower, lower=True)[0] * scale
+    except linalg.LinAlgError:
+        curvature, vectors = linalg.eigh(scaled, driver="ev")
+        return (vectors[:, curvature > 1e-10] / np.sqrt(curvature[curvature > 1e-10])).T * scale
+
+
+def _ascent(gradient: Floats, profiled: Floats, unprofiled: Floats) -> tuple[Floats, bool]:
+    """Newton's step where the objective is concave, and a step uphill where it is not."""
+    scale = 1 / np.sqrt(np.maximum(abs(unprofiled.diagonal()), abs(profiled.diagonal())) + 1e-200)
+    curvature, directions = linalg.eigh(profiled * np.outer(scale, scale), driver="ev")
+    slope = directions.T @ (gradient * scale)
+    size = np.maximum(np.abs(curvature), 1e-14)
+    convex = curvature < -1e-6
+    # At a saddle the slope is 0, so leave it by a fixed distance.
+    step = np.where(convex, np.copysign(np.maximum(abs(slope) / size, 0.3), slope), slope / size)
+    return scale * (directions @ step), not convex.any()
+
+
+def _limit(problem: Problem, values: Floats, step: Floats) -> float:
+    """The share of a step that changes the spread moderately and keeps the se power in bounds."""
+    change = np.abs((step * problem.moves_spread) @ problem.design).max()
+    length = LONGEST_SPREAD_STEP / max(float(change), LONGEST_SPREAD_STEP)
+    if Term.SPREAD_SE in problem.free:
+        move = step[problem.free.index(Term.SPREAD_SE)]
+        room = 0.9 * abs(SE_POWERS[int(move > 0)] - values[Term.SPREAD_SE])
+        length = min(length, float(room / max(abs(move), room)))
+    return length
