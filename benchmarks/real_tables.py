@@ -68,7 +68,7 @@ def compare(name, splits):
     peers = peer_errors([split[:3] for split in splits], R_PEERS).sum(axis=0) - noise_floor
     low, high, noise = np.sum(ranges, axis=0) / raw
     print(
-        f"{name}: error over raw {ours / raw:.3f} ± {noise:.3f}, predicted {low:.3f} to {high:.3f}, "
+        f"{name}: error over raw {ours / raw:.3f} ± {noise:.3f}, predicted {low:.2f}–{high:.2f}, "
         f"agreeing in {sum(agreed)} of {len(agreed)}; over best peer {ours / min(reml, *peers):.3f}"
     )
 
