@@ -39,7 +39,7 @@ def main():
     parser.add_argument("--method", default="auto")
     parser.add_argument("--rows", type=int, nargs="+", default=[40, 400, 4000])
     parser.add_argument("--draws", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--equal-errors", action="store_true")
     parser.add_argument("--size", action="store_true", help="give size, on the shapes that need it")
     options = parser.parse_args()

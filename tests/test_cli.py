@@ -6,7 +6,7 @@ import sys
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from support import run
+from support import ROOT, data_file, run
 
 import shrinkwise as sw
 
@@ -95,3 +95,53 @@ def test_exit_status_of_a_real_process(tmp_path):
     assert done.returncode == 2
     assert "absent.csv" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_by_keeps_the_order_and_saves_every_prior(capsys, tmp_path):
+    examples, prior = ROOT / "examples/experiments.csv", tmp_path / "prior.json"
+    options = "--estimate", "lift", "--by", "team", "--save", prior, "--json", "-o", "-"
+    _, out, err = run(capsys, "shrink", examples, *options)
+    result, summary = pl.read_csv(io.StringIO(out)), json.loads(err)
+    email = sw.shrink("lift", "se", data=result.filter(team="email"))
+    assert result["experiment"].equals(pl.read_csv(examples)["experiment"])
+    assert_allclose(result.filter(team="email")["shrunk"], email.estimate)
+    assert summary["loss"]["raw"] == pytest.approx((result["se"] ** 2).sum())
+    again = pl.read_csv(io.StringIO(run(capsys, "apply", prior, examples, "-o", "-")[1]))
+    assert_allclose(again["shrunk"], result["shrunk"])
+
+
+def test_questions_match_the_library(capsys):
+    examples = ROOT / "examples/experiments.csv"
+    questions = "--ranks --best --above 1 --top 1 --robust --draws 2 --contrast email-01 search-02"
+    options = "--estimate", "lift", "--categories", "team", "--json", "-o", "-", *questions.split()
+    _, out, err = run(capsys, "shrink", examples, *options)
+    result, summary = pl.read_csv(io.StringIO(out)), json.loads(err)
+    fit = sw.shrink("lift", "se", data=pl.read_csv(examples), categories="team")
+    assert_allclose(result["rank_upper"], fit.ranks().upper)
+    assert_allclose(result["p_best"], fit.prob_best())
+    assert_allclose(result["p_above"], fit.prob_above(1))
+    assert_allclose(result["robust_lower"], fit.robust_interval().lower)
+    assert_allclose(result["draw_2"], fit.draws(2)[1])
+    assert summary["selected"]["total"]["estimate"] == pytest.approx(fit.estimate.max())
+    assert summary["contrast"]["estimate"] == pytest.approx(fit.estimate[4] - fit.estimate[6])
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rows"),
+    [
+        ("asos_experiments", "--by metric_id", 396),
+        ("chetty_hendren_cz", "--estimate theta75 --se se75 --size pop --groups state", 741),
+        ("efron_morris_1970", "--successes h1 --trials ab1", 18),
+        ("eight_schools", "", 8),
+        ("meta_bcg", "--estimate log_rr --variance variance --covariates ablat alloc", 13),
+        ("milk_fay_herriot", "--categories major_area --size n", 43),
+        ("prostate_z", "--estimate z --se 1", 6033),
+        ("radon_mn", "--value log_radon --unit county --covariates log_uranium", 85),
+        ("surgical_12", "--successes deaths --trials operations", 12),
+        ("woba_2022", "--size pa", 688),
+    ],
+)
+def test_public_files_as_they_stand(name, options, rows, capsys):
+    out = run(capsys, "shrink", data_file(name), *options.split(), "-o", "-")[1]
+    result = pl.read_csv(io.StringIO(out), infer_schema_length=None)
+    assert result["shrunk"].is_finite().sum() == rows == len(result)

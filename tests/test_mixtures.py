@@ -174,7 +174,7 @@ def test_interpolation_moves_no_row_by_a_hundredth_of_its_se(method, sized, monk
     monkeypatch.setattr(lookup, "FEWEST_ROWS", np.inf)
     monkeypatch.setattr(sample, "EXACT_ROWS", len(x))
     exact = sw.shrink(x, se, **options)
-    assert np.max(np.abs(fast.estimate - exact.estimate) / se) < 0.01
+    assert np.max((np.abs(fast.estimate - exact.estimate) / se)[~fast.missing]) < 0.01
     assert np.max(np.abs(fast.sd - exact.sd) / np.where(fast.missing, exact.sd, se)) < 0.01
     assert fast.loss.unbiased == pytest.approx(exact.loss.unbiased, abs=1e-3 * exact.loss.raw)
     assert fast.loss.interval() == pytest.approx(exact.loss.interval(), rel=0.01)

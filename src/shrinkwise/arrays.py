@@ -21,8 +21,11 @@ class PerRow:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        fields = {k: [getattr(part, k) for part in parts] for k in vars(parts[0])}
-        return cls(**{k: None if v[0] is None else np.concatenate(v) for k, v in fields.items()})
+        first: Any = parts[0]
+        names = [k for k, v in vars(first).items() if isinstance(v, np.ndarray)]
+        return dataclasses.replace(
+            first, **{k: np.concatenate([getattr(p, k) for p in parts]) for k in names}
+        )
 
 
 class Additive:

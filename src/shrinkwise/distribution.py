@@ -2,14 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkwise.arrays import Floats, column_dots
+from shrinkwise.arrays import Floats, Mask, column_dots
 
 QUANTILE_TOLERANCE = 1e-10  # Of the row's sd.
 MAX_STEPS = 200
+
+
+class Law(Protocol):
+    """The posteriors of some rows. Each function gives one value a row."""
+
+    def at_most(self, value: Any) -> Floats: ...
+    def at_least(self, value: Any) -> Floats: ...
+    def quantile(self, p: float) -> Floats: ...
+    def moments(self) -> tuple[Floats, Floats]: ...
+    def draw(self, count: int, rng: np.random.Generator) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,38 @@ class NormalMixture:
 
     def _mass(self, gap: Floats) -> Floats:
         z = np.divide(gap, self.sds, out=np.where(gap >= 0, np.inf, -np.inf), where=self.sds > 0)
-        return np.minimum(column_dots(self.weights, ndtr(z)), 1)
+        return np.minimum(column_dots(self.weights, ndtr(z)), 1) + 0 * self.means[0]  # Keeps NaN.
 
     def moments(self) -> tuple[Floats, Floats]:
         mean = column_dots(self.weights, self.means)
         return mean, column_dots(self.weights, self.sds**2 + (self.means - mean) ** 2)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """An array (count, rows), independent between rows."""
+        size, rows = self.weights.shape
+        noise = rng.standard_normal((count, rows))
+        if size == 1:
+            return self.means + self.sds * noise
+        # One search serves all rows, with row i's cumulative weights laid over [i, i + 1].
+        steps = np.nan_to_num(self.weights).cumsum(axis=0).T.clip(0, 1) + np.arange(rows)[:, None]
+        start = np.arange(rows)[:, None]
+        chosen = np.searchsorted(steps.ravel(), start + rng.random((rows, count)), side="right")
+        chosen = np.minimum(chosen, start * size + size - 1).T
+        return self.means.T.ravel()[chosen] + self.sds.T.ravel()[chosen] * noise
+
+    def transformed(self, offset: Any, scale: Any, extra_variance: Any = 0.0) -> "NormalMixture":
+        """The law of offset + scale·θ + N(0, extra_variance)."""
+        sds = scale * self.sds
+        if np.any(extra_variance):
+            sds = np.sqrt(sds**2 + extra_variance)
+        return NormalMixture(self.weights, offset + scale * self.means, sds)
+
+    def fixed(self, rows: Mask, values: Floats) -> "NormalMixture":
+        """With these rows certain to have their `values`."""
+        if not rows.any():
+            return self
+        weights = np.where(rows, np.eye(len(self.weights), 1), self.weights)
+        return NormalMixture(weights, np.where(rows, values, self.means), self.sds * ~rows)
 
     def quantile(self, p: float) -> Floats:
         """By Newton's method on the probit scale, inside a bracket that shrinks at each step."""

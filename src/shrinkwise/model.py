@@ -1,7 +1,6 @@
 """A fitted rule in the user's units, applied to any rows: usable, exact or missing."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -9,11 +8,12 @@ import numpy as np
 
 from shrinkwise.arrays import Floats
 from shrinkwise.distribution import NormalMixture
-from shrinkwise.loss.table import LossSums
+from shrinkwise.loss import Loss
+from shrinkwise.loss.table import LossSums, table_loss
 from shrinkwise.methods.base import Prior, Rule
+from shrinkwise.posterior import Jacobian, Posterior, join
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.lookup import EXACT_CHUNK
 
 NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the prior's sd.
 
@@ -24,62 +24,78 @@ class Scored:
     sd: Floats
     sums: LossSums
 
+    @classmethod
+    def join(cls, parts: "list[Scored]") -> "Scored":
+        estimates, sds, sums = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(np.concatenate(estimates), np.concatenate(sds), reduce(operator.add, sums))
+
 
 @dataclass(frozen=True)
 class Model:
+    """A `frozen` model was fitted to other rows, so its prior does not follow these."""
+
     rule: Rule
     units: Units
     median_log_se: float
+    frozen: bool = False
 
     @cached_property
     def prior(self) -> Prior | None:
         return self.rule.prior(self.units)
 
+    def loss(self, sums: LossSums) -> Loss:
+        return table_loss(sums, self.units.unit, 0.0 if self.frozen else self.rule.trust)
+
     def score(self, columns: Columns) -> Scored:
         """Each row's estimate and sd, and the block's share of the loss."""
-        shifts, variances, sums = [], [], []
-        for block in self._standardise(columns).chunks(self.rule.rows_at_once):
-            posterior = self.rule.posterior(block)
-            shifts.append(posterior.shift)
-            variances.append(posterior.variance + posterior.fit_variance)
-            sums.append(LossSums.of(block, posterior))
-        start = np.where(columns.missing, self.units.origin, columns.x)
-        estimate = start + self.units.unit * np.concatenate(shifts)
-        sd = self.units.unit * np.sqrt(np.maximum(np.concatenate(variances), 0))
-        return Scored(
-            self._overrule(estimate, columns, columns.x),
-            self._overrule(sd, columns, columns.se),
-            reduce(operator.add, sums),
-        )
+        parts = []
+        for block in self.standardise(columns).chunks(self.rule.rows_at_once):
+            posterior = self._posterior(block)
+            variance = posterior.variance + posterior.fit_variance
+            parts.append(Scored(posterior.shift, variance, LossSums.of(block, posterior)))
+        shift, variance, sums = vars(Scored.join(parts)).values()
+        sd = self.units.unit * np.sqrt(np.maximum(variance, 0))
+        estimate = self.estimate(columns, self.units.unit * shift)
+        return Scored(estimate, self._overrule(sd, columns, columns.se), sums)
 
-    def evaluate(self, question: Callable[[NormalMixture], Floats], columns: Columns) -> Floats:
-        """Ask each row's posterior a question in the user's units; rows are the last axis."""
-        answers = []
-        for block in self._standardise(columns).chunks(EXACT_CHUNK):
-            standard = self.rule.distribution(block)
-            means, sds = self.units.restore(standard.means), self.units.unit * standard.sds
-            answers.append(question(NormalMixture(standard.weights, means, sds)))
-        answer = np.concatenate(answers, axis=-1)
-        exact = columns.x[columns.exact]
-        answer[..., columns.exact] = question(NormalMixture.single(exact, np.zeros(len(exact))))
-        return self._blank_unknown(answer, columns)
+    def estimate(self, columns: Columns, shift: Floats) -> Floats:
+        start = np.where(columns.usable, columns.x, self.units.origin)
+        return self._overrule(start + shift, columns, columns.x)
+
+    def posterior(self, columns: Columns) -> Posterior:
+        """In the user's units."""
+        blocks = self.standardise(columns).chunks(self.rule.rows_at_once)
+        return join([self._posterior(block) for block in blocks]).scaled(self.units.unit)
+
+    def law(self, columns: Columns) -> NormalMixture:
+        standard = self.rule.distribution(self.standardise(columns))
+        law = standard.transformed(self.units.origin, self.units.unit).fixed(
+            columns.exact, columns.x
+        )
+        return law.fixed(columns.missing, np.nan * columns.x) if self.prior is None else law
+
+    def _posterior(self, block: Block) -> Posterior:
+        posterior = self.rule.posterior(block)
+        if not self.frozen:
+            return posterior
+        return replace(posterior, own_jacobian=Jacobian.of_diagonal(posterior.jacobian.diagonal))
 
     def _overrule(self, values: Floats, columns: Columns, if_exact: Floats) -> Floats:
-        return self._blank_unknown(np.where(columns.exact, if_exact, values), columns)
-
-    def _blank_unknown(self, values: Floats, columns: Columns) -> Floats:
-        """Without a prior, nothing can be said of a missing row."""
+        """Exact rows are known; without a prior, nothing can be said of missing ones."""
+        if columns.usable.all():
+            return values
+        values = np.where(columns.exact, if_exact, values)
         return np.where(columns.missing, np.nan, values) if self.prior is None else values
 
-    def _standardise(self, columns: Columns) -> Block:
+    def standardise(self, columns: Columns) -> Block:
         """Rows that are not usable become rows with no information and no weight in the loss."""
         usable = columns.usable
+        weight = np.where(usable, 1.0 if columns.weights is None else columns.weights, 0)
         if usable.all():
-            return self.units.standardise(columns)
+            return replace(self.units.standardise(columns), weight=weight)
         typical_se = self.units.unit * np.exp(self.median_log_se)
         x, se = np.where(usable, columns.x, self.units.origin), columns.se
         block = self.units.standardise(replace(columns, x=x, se=np.where(usable, se, typical_se)))
-        prior = self.prior
-        width = max(1.0, 0 if prior is None else prior.sd / self.units.unit)
+        width = max(1.0, 0 if self.prior is None else self.prior.sd / self.units.unit)
         variance = np.where(usable, block.variance, (NO_INFORMATION * width) ** 2)
-        return replace(block, variance=variance, weight=block.weight * usable)
+        return replace(block, variance=variance, weight=weight)

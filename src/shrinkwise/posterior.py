@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,10 @@ class Jacobian:
 
     def full_diagonal(self) -> Floats:
         return self.diagonal + column_dots(self.left, self.right)
+
+    @classmethod
+    def of_diagonal(cls, diagonal: Floats) -> "Jacobian":
+        return cls(diagonal, np.empty((0, len(diagonal))), np.empty((0, len(diagonal))))
 
 
 @dataclass(frozen=True)
@@ -54,10 +59,40 @@ class Posterior:
         new = Jacobian(old.diagonal, np.vstack([old.left, *left]), np.vstack([old.right, *right]))
         return replace(self, own_jacobian=new)
 
+    def scaled(self, unit: float) -> "Posterior":
+        own = self.own_jacobian
+        return Posterior(
+            unit * self.shift,
+            unit**2 * self.variance,
+            unit**4 * self.square_variance,
+            unit * self.factor,
+            unit**2 * self.slope,
+            unit**2 * self.noise,
+            own and Jacobian(unit**2 * own.diagonal, unit * own.left, unit * own.right),
+        )
+
     @cached_property
     def fit_variance(self) -> Floats:
         """What not knowing the prior adds to each row's variance."""
         return column_dots(self.factor, self.factor)
+
+
+def join(parts: Sequence[Posterior]) -> Posterior:
+    """Consecutive blocks of rows as one."""
+
+    def side_by_side(items: Sequence[Any], *names: str) -> list[Floats]:
+        return [np.hstack([getattr(item, name) for item in items]) for name in names]
+
+    shift, variance, square, factor, noise = side_by_side(
+        parts, "shift", "variance", "square_variance", "factor", "noise"
+    )
+    own = None
+    if parts[0].own_jacobian is not None:
+        own = Jacobian(
+            *side_by_side([part.jacobian for part in parts], "diagonal", "left", "right")
+        )
+    slope = np.sum([part.slope for part in parts], axis=0)
+    return Posterior(shift, variance, square, factor, slope, noise, own)
 
 
 def normal_posterior(shift: Floats, variance: Floats, factor: Floats, noise: Floats) -> Posterior:

@@ -1,25 +1,28 @@
 """The main verb: fit a method to a table, and report the loss of the result."""
 
-import operator
-from functools import reduce
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from shrinkwise import methods
+from shrinkwise.arrays import Floats, Mask
 from shrinkwise.errors import InputError, finite_number
-from shrinkwise.loss.table import table_loss
-from shrinkwise.methods.base import Method, Unshrunk
-from shrinkwise.model import Model
+from shrinkwise.fitting import FEWEST_ROWS, fit_model, reuse_model, summarise_fit, take_census
+from shrinkwise.methods.base import Method
+from shrinkwise.methods.variances import moderated
+from shrinkwise.model import Model, Scored
+from shrinkwise.posteriors import Plain, Posteriors
 from shrinkwise.result import Fit
-from shrinkwise.rows.block import Units
+from shrinkwise.rows import noise
 from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.design import Covariates, Design
 from shrinkwise.rows.inputs import Inputs
-from shrinkwise.rows.sample import Census, summarise
-from shrinkwise.rows.source import MemoryRows, Rows, serial_blas
+from shrinkwise.rows.sample import Census
+from shrinkwise.rows.source import MemoryRows, serial_blas
+from shrinkwise.saved import SavedPrior
+from shrinkwise.structured import StructuredModel, fit_structured
 from shrinkwise.summary import Summary, count_rows
-
-FEWEST_ROWS = 3
 
 
 def shrink(
@@ -30,88 +33,149 @@ def shrink(
     method: Any = "auto",
     center: float | None = None,
     size: Any = None,
+    covariates: Any = None,
+    categories: Any = None,
+    groups: Any = None,
+    variance: Any = None,
+    ci: Any = None,
+    ci_level: float = 0.95,
+    df: Any = None,
+    cov: Any = None,
+    weights: Any = None,
 ) -> Fit:
-    """Shrink estimates x ~ N(θ, se²) toward each other, and estimate Σ (estimate − θ)².
+    """Shrink estimates x ~ N(θ, se²) toward each other, and estimate Σ w (estimate − θ)².
+
+    A column is an array, a list, a series, the name of a column of `data`, or one value for all.
 
     Args:
-        x: The estimates: an array, list or series, or the name of a column of `data`.
-        se: Their standard errors, likewise, or one number for all rows.
+        x: The column of estimates.
+        se: Their standard errors.
         data: A pandas, polars or Arrow frame.
-        method: A name from `shrinkwise.methods.BY_NAME`, or a method object.
+        method: A name from `methods.BY_NAME`, a method object, a marginal from `theory`, or a
+            prior from `load`.
         center: The value to shrink toward. By default it is fitted.
         size: Each row's sample size, or any measure of precision fixed before the data were seen.
-            The centre and the spread of the effects may then depend on it.
+            The centre and the spread of the effects may then follow it.
+        covariates: Columns that predict the centre: names, a frame, a mapping or an array.
+            Text is a category.
+        categories: More covariates, taken as categories whatever their type.
+        groups: Labels. Each group gets its own centre, and the groups share strength.
+        variance: se², in place of `se`.
+        ci: The columns (lower, upper) of confidence intervals, in place of `se`.
+        ci_level: The level of those intervals.
+        df: The degrees of freedom of standard errors that were estimated.
+        cov: The covariance matrix of correlated errors, in place of `se`.
+        weights: Each row's weight w in the loss. They do not change the estimates.
     """
-    chosen = methods.resolve(method)
-    center = None if center is None else finite_number(center, "center")
-    if se is None:
-        raise InputError(
-            "Shrinking needs standard errors. Pass se as one value a row, as the name of a "
-            "column of data=, or as one number for all rows (1 for z-scores)."
-        )
     inputs = Inputs(data)
-    x = inputs.numbers("x", x)
-    se = inputs.numbers("se", se)
-    size = None if size is None else inputs.numbers("size", size)
-    columns = Columns(x, se, size, position=np.arange(len(x)))
+    columns = read_columns(inputs, x, se, variance, ci, ci_level, df, cov, size, weights)
+    if cov is not None:
+        cov = noise.checked_covariance(inputs, cov, None if se is None else columns.se)
+        columns = replace(columns, se=np.sqrt(cov.diagonal()))
     columns.check(inputs.names)
-    rows = MemoryRows(columns)
-    with serial_blas():
-        census = rows.total(Census.of)
-        model, notes = fit_model(rows, census, chosen, center)
-        blocks = list(rows.map(model.score))
-    sums = reduce(operator.add, (block.sums for block in blocks))
-    loss = table_loss(sums, model.units.unit, model.rule.trust)
-    summary = Summary(
-        method=chosen.name,
-        rows=census.rows,
-        total_weight=float(sums.weight),
-        loss=loss,
-        prior=model.prior,
-        log_likelihood=model.rule.log_likelihood - census.usable * float(np.log(model.units.unit)),
-        notes=(*notes, *loss.notes, *census_notes(census, model)),
+    table = Table(
+        moderated(columns), Covariates.of(inputs, covariates, categories, groups), inputs, cov
     )
-    estimate = np.concatenate([block.estimate for block in blocks])
-    sd = np.concatenate([block.sd for block in blocks])
-    return Fit(estimate, sd, summary, model, columns, inputs)
+    return shrink_table(table, method, center)
 
 
-def fit_model(
-    rows: Rows, census: Census, method: Method, center: float | None
-) -> tuple[Model, list[str]]:
-    """The fitted model, and the method's notes on it."""
-    if census.missing == census.rows:
-        raise InputError("No row has both an estimate and a finite standard error. Check both.")
-    too_few = Unshrunk(f"shrinking needs {FEWEST_ROWS} rows with a standard error above 0")
-    if census.usable == 0:
-        return Model(too_few, Units(0.0, 1.0), 0.0), [too_few.note]
-    sample = summarise(rows, census, method.center(census.usable, center))
-    rule = too_few if sample.rows < FEWEST_ROWS else method.fit(sample)
-    notes = rule.notes(sample)
-    if census.sized and not method.uses_size:
-        notes.append(f"The method {method.name} makes no use of size. The method auto does.")
-    elif 0 < census.sized < census.usable:
-        blank = count_rows(census.usable - census.sized)
-        notes.append(f"{blank} with a blank size: treated as being of a typical size.")
-    return Model(rule, sample.units, sample.median_log_se), notes
+def read_columns(
+    inputs: Inputs, x: Any, se: Any, variance: Any = None, ci: Any = None, ci_level: float = 0.95,
+    df: Any = None, cov: Any = None, size: Any = None, weights: Any = None,
+) -> Columns:  # fmt: skip
+    noise.one_way(se=se, variance=variance, ci=ci, cov=cov)
+    if df is not None and cov is not None:
+        raise InputError("df does not work with cov, which is taken as known. Pass one of them.")
+    x, df = inputs.numbers("x", x), inputs.optional("df", df)
+    if variance is not None:
+        se = noise.from_variance(inputs.numbers("variance", variance), inputs.names["variance"])
+    elif ci is not None:
+        se = noise.from_interval(inputs, x, ci, ci_level, df)
+    se = inputs.numbers("se", np.nan if se is None else se)
+    size, weights = inputs.optional("size", size), inputs.optional("weights", weights)
+    return Columns(x, se, size, np.arange(len(x)), weights, df)
 
 
-def census_notes(census: Census, model: Model) -> list[str]:
-    notes = []
-    if census.exact:
-        notes.append(
-            f"{count_rows(census.exact)} with se = 0: kept as exact, with no error, "
-            "and left out of the fit."
-        )
-    if census.exact_zeros:
-        notes.append(
-            f"{count_rows(census.exact_zeros)} with estimate 0 and se 0: such rows look like "
-            "missing values. If they are, blank them."
-        )
-    if census.missing:
-        given = "left blank" if model.prior is None else "given the prior's mean and spread"
-        notes.append(
-            f"{count_rows(census.missing)} with a blank estimate or no finite se: {given}, "
-            "marked as missing, and left out of the fit and the loss."
-        )
-    return notes
+@dataclass(frozen=True)
+class Table:
+    columns: Columns
+    covariates: Covariates
+    inputs: Inputs
+    cov: Floats | None = None
+
+
+def shrink_table(table: Table, method: Any, center: float | None) -> Fit:
+    center = None if center is None else finite_number(center, "center")
+    census = take_census(MemoryRows(table.columns))
+    if isinstance(method, SavedPrior):
+        if center is not None or table.cov is not None:
+            raise InputError("A saved prior takes neither center nor cov. Leave them out.")
+        return _apply(table, census, method)
+    chosen = methods.resolve(method)
+    if census.usable >= FEWEST_ROWS and (table.covariates or table.cov is not None):
+        return _structured(table, census, chosen, center)
+    with serial_blas():
+        model, notes = fit_model(MemoryRows(table.columns), census, chosen, center)
+    return _plain(table, census, model, chosen.name, notes)
+
+
+def _plain(table: Table, census: Census, model: Model, name: str, notes: list[str]) -> Fit:
+    with serial_blas():
+        scored = Scored.join(list(MemoryRows(table.columns).map(model.score)))
+    summary = summarise_fit(name, model, census, scored.sums, notes)
+    return _fit(table, scored, summary, Plain(model, table.columns), model)
+
+
+def _structured(table: Table, census: Census, method: Method, center: float | None) -> Fit:
+    with serial_blas(table.cov is None):
+        fitted = fit_structured(table.columns, census, table.covariates, table.cov, method, center)
+    blank, notes = design_notes(fitted.design, table.covariates, census.rows)
+    # With correlated errors the residuals are far from independent, so only SURE is trusted.
+    model = replace(
+        fitted.posteriors.inner, units=fitted.posteriors.units, frozen=table.cov is not None
+    )
+    summary = summarise_fit(method.name, model, census, fitted.scored.sums, fitted.notes + notes)
+    summary = replace(summary, prior=fitted.prior, log_likelihood=fitted.log_likelihood)
+    return _fit(table, fitted.scored, summary, fitted.posteriors, fitted.stored, blank)
+
+
+def _apply(table: Table, census: Census, saved: SavedPrior) -> Fit:
+    if isinstance(saved.model, Model):
+        model = reuse_model(saved.model, MemoryRows(table.columns), census)
+        return _plain(table, census, model, saved.name, [])
+    if isinstance(saved.model, dict):
+        raise InputError(f"This holds a prior for each of {list(saved.model)}. Pass .model[level].")
+    if not isinstance(saved.model, StructuredModel):
+        raise InputError("This prior was fitted to counts. Give it successes and trials.")
+    posteriors = saved.model.apply(table.columns, table.covariates)
+    scored = posteriors.score(None, None)
+    blank, notes = design_notes(saved.model.centers.design, table.covariates, census.rows)
+    model = replace(posteriors.inner, units=posteriors.units)
+    summary = replace(
+        summarise_fit(saved.name, model, census, scored.sums, notes), prior=saved.prior
+    )
+    return _fit(table, scored, summary, posteriors, saved.model, blank)
+
+
+def _fit(
+    table: Table, scored: Scored, summary: Summary, posteriors: Posteriors, model: Any,
+    blank: Mask | None = None,
+) -> Fit:  # fmt: skip
+    parts = summary, posteriors, model, table.columns, table.covariates, table.inputs
+    return Fit(scored.estimate, scored.sd, *parts, blank)
+
+
+def design_notes(design: Design, covariates: Covariates, rows: int) -> tuple[Mask, list[str]]:
+    """The rows with a blank covariate or group, and what was done about those and the design."""
+    blank, notes = design.blank(covariates, rows), []
+    if design.dropped:
+        names = ", ".join(map(repr, design.dropped[:5]))
+        notes.append(f"Left out, as constant or a combination of other covariates: {names}.")
+    if blank.any():
+        count = count_rows(int(blank.sum()))
+        notes.append(f"{count} with a blank or unseen covariate: marked, and given its average.")
+    if covariates.groups is not None and (alone := covariates.groups.codes < 0).any():
+        count = count_rows(int(alone.sum()))
+        notes.append(f"{count} with a blank group: marked, and each treated as a group of one.")
+        blank = blank | alone
+    return blank, notes

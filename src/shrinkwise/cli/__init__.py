@@ -8,10 +8,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from shrinkwise import __version__
 from shrinkwise.cli.demo import demo
-from shrinkwise.cli.shrink import shrink
+from shrinkwise.cli.shrink import apply, check, shrink
 from shrinkwise.cli.theory import paper, risk
 from shrinkwise.errors import ShrinkwiseError
-from shrinkwise.report.terminal import printable
+from shrinkwise.summary import printable
 
 app = App(
     name="shrinkwise",
@@ -20,7 +20,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (shrink, risk, paper, demo):
+for command in (shrink, apply, check, risk, paper, demo):
     app.command(command)
 
 

@@ -1,62 +1,153 @@
-"""Read a table so that the columns which pass through are not changed."""
+"""Read CSV, TSV, gzip, Parquet, xlsx or standard input, leaving every cell as it was written."""
 
+import csv
+import gzip
+import io
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from shrinkwise.errors import InputError
-from shrinkwise.rows.columns import refuse_rows
+from shrinkwise.files.table import folded
 
-BLANKS = ["", "na", "n/a", "#n/a", "nan", "null"]
+STANDARD_STREAM = Path("-")
+HEAD_BYTES = 1 << 20  # Also the longest that the header and the lines above it may be.
+HEAD_ROWS = 60
+MOST_COLUMNS = 20_000
+MOST_UNPACKED_BYTES = 2 << 30
+PARQUET, GZIP, ZIP = b"PAR1", b"\x1f\x8b", b"PK\x03\x04"
+READ_ERRORS = (pl.exceptions.PolarsError, csv.Error, OSError, EOFError, zlib.error, UnicodeError)
+
+
+def read_frame(path: Path, wanted: Sequence[str], sheet: str | None = None) -> pl.DataFrame:
+    """`wanted` are column names that help to tell the header from the lines above it."""
+    try:
+        data = sys.stdin.buffer.read() if path == STANDARD_STREAM else path.read_bytes()
+        if data.startswith(GZIP):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
+            if len(data) > MOST_UNPACKED_BYTES:
+                raise InputError(f"{str(path)!r} unpacks to over 2 GiB. Unpack it first.")
+        if data.startswith(PARQUET):
+            return pl.read_parquet(data)
+        if data.startswith(ZIP):
+            from shrinkwise.files.workbook import read_sheet
+
+            rows = read_sheet(data, wanted, sheet)
+            header = find_header(rows[:HEAD_ROWS], wanted)
+            names = column_names(rows[header])
+            frame = pl.DataFrame(rows[header + 1 :], dict.fromkeys(names, pl.String), orient="row")
+            return without_empty(frame.with_columns(pl.all().replace("", None)))
+        text = data.decode(encoding_of(data))
+        layout = Layout.of(text[:HEAD_BYTES], wanted)
+        return without_empty(layout.scan(text.encode()).collect())
+    except READ_ERRORS as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[0]
+    if isinstance(error, UnicodeError):
+        cause = "it is not text in one encoding, nor Parquet or xlsx"
+    elif "more fields" in cause:
+        cause = "a row has more cells than the header; quote any cell that holds the separator"
+    return InputError(f"Cannot read {str(path)!r}: {cause.rstrip('.')}. Check the file.")
+
+
+def encoding_of(data: bytes) -> str:
+    import chardet
+
+    return chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
 
 
 @dataclass(frozen=True)
-class Table:
-    """A file's columns. Those of a text file stay text until they are asked for as numbers."""
+class Layout:
+    """Where a text file's table begins, and how its cells are parted."""
 
-    frame: pl.DataFrame
+    separator: str
+    line_end: str
+    lines_before_rows: int
+    names: list[str]
 
-    def find(self, name: str) -> str | None:
-        """The column called `name`, whatever its letter case or surrounding spaces."""
-        if name in self.frame.columns:
-            return name
-        found = [c for c in self.frame.columns if c.strip().casefold() == name.strip().casefold()]
-        if len(found) > 1:
-            raise InputError(f"Columns {found} all match {name!r}. Name one exactly.")
-        return found[0] if found else None
+    @classmethod
+    def of(cls, head: str, wanted: Sequence[str]) -> "Layout":
+        lines = list(islice(io.StringIO(head.lstrip("\ufeff"), newline=""), 4 * HEAD_ROWS))
+        if not "".join(lines).strip():
+            raise InputError("The file is empty. It needs a header and some rows.")
+        if len(lines) < 2 and len(head) >= HEAD_BYTES // 4:
+            raise InputError(
+                f"The first line is over {HEAD_BYTES // 4:,} characters. Is it a table?"
+            )
+        separator = _separator(lines, wanted)
+        reader = csv.reader(lines, delimiter=separator)
+        rows, ends = zip(
+            *((row, reader.line_num) for row in islice(reader, HEAD_ROWS)), strict=True
+        )
+        header = find_header(rows, wanted)
+        line_end = "\r" if lines[0].endswith("\r") else "\n"
+        # Rows often end in a separator that the header lacks.
+        extra = max(
+            len(row) for row in rows[header:] if not "".join(row[len(rows[header]) :]).strip()
+        )
+        names = column_names([*rows[header], *[""] * (extra - len(rows[header]))])
+        return cls(separator, line_end, ends[header], names)
 
-    def column(self, name: str) -> pl.Series:
-        found = self.find(name)
-        if found is None:
-            raise InputError(f"There is no column {name!r}. The columns are {self.frame.columns}.")
-        return self.frame[found]
-
-    def numbers(self, name: str) -> pl.Series:
-        column = self.column(name)
-        if column.dtype != pl.String:
-            return column
-        text = column.str.strip_chars()
-        numbers = text.cast(pl.Float64, strict=False)
-        bad = numbers.is_null() & ~text.str.to_lowercase().is_in(BLANKS).fill_null(True)
-        refuse_rows(bad.to_numpy(), column, column.name, "is not a number", "Correct or blank it.")
-        return numbers
-
-    def labels(self, besides: list[str]) -> pl.DataFrame:
-        """Up to two columns that name the rows: those with words, or else the first."""
-        others = [column for column in self.frame.head(100) if column.name not in besides]
-        words = [c for c in others if c.dtype == pl.String and c.str.contains(r"\p{L}{2}").any()]
-        names = [column.name for column in words[:2] or others[:1]]
-        return pl.DataFrame([self.frame[name] for name in names])
+    def scan(self, source: bytes | Path) -> pl.LazyFrame:
+        return pl.scan_csv(
+            source,
+            has_header=False,
+            separator=self.separator,
+            eol_char=self.line_end,
+            skip_lines=self.lines_before_rows,
+            schema=dict.fromkeys(self.names, pl.String),
+            missing_columns="insert",
+            raise_if_empty=False,
+            glob=False,
+        )
 
 
-def read_table(path: Path) -> Table:
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}. Check the path.")
-    try:
-        if path.suffix.lower() == ".parquet":
-            return Table(pl.read_parquet(path, glob=False))
-        return Table(pl.read_csv(path, infer_schema=False, glob=False))
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"Cannot read {str(path)!r}: {cause}. Save it as CSV.") from error
+def _separator(lines: list[str], wanted: Sequence[str]) -> str:
+    """The one that reveals a wanted column. Only if none does is the costly sniffer needed."""
+    for separator in ",;\t|":
+        rows = list(islice(csv.reader(lines, delimiter=separator), HEAD_ROWS))
+        if any(len(row) > 1 and matches(row, wanted) for row in rows):
+            return separator
+    if any(matches([line.strip('"\r\n')], wanted) for line in lines):
+        return "\t"  # One column, whose cells may hold a decimal comma.
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().detect("".join(lines[-20:])[-20_000:], delimiters=list(",;\t|"))
+    return (dialect and dialect.delimiter) or ","
+
+
+def matches(row: Sequence[str], wanted: Sequence[str]) -> int:
+    return len({folded(cell) for cell in row} & {folded(name) for name in wanted})
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
+    """The first row with the most wanted names and, among those, the most cells."""
+    scores = [(matches(row, wanted), sum(bool(cell.strip()) for cell in row)) for row in rows]
+    return scores.index(max(scores))
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    if len(header) > MOST_COLUMNS:
+        raise InputError(f"The file has {len(header):,} columns; the limit is {MOST_COLUMNS:,}.")
+    repeated = [name for name, count in Counter(header).items() if count > 1 and name.strip()]
+    if repeated:
+        raise InputError(f"Two columns have the same name, {repeated[0]!r}. Rename one of them.")
+    return [name if name.strip() or k == 0 else f"unnamed {k + 1}" for k, name in enumerate(header)]
+
+
+def without_empty(frame: pl.DataFrame) -> pl.DataFrame:
+    """Without the rows, and the unnamed columns, that hold nothing."""
+    filled = frame.select(pl.all().str.contains(r"\S").fill_null(False))
+    empty = [
+        c.name for c in filled if (c.name.startswith("unnamed ") or not c.name) and not c.any()
+    ]
+    return frame.filter(filled.select(pl.any_horizontal(pl.all())).to_series()).drop(empty)

@@ -1,17 +1,15 @@
-"""Write results whole or not at all."""
+"""Write tables and pictures, whole or not at all."""
 
-import secrets
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from shrinkwise.atomic import whole_file
 from shrinkwise.errors import InputError
+from shrinkwise.files.read import STANDARD_STREAM
 
-STANDARD_STREAM = Path("-")
 PICTURES = (".png", ".pdf", ".svg")
 
 
@@ -25,33 +23,42 @@ def check_destination(path: Path, *inputs: Path) -> None:
         raise InputError(f"{str(path)!r} is the input file. Write to another path.")
 
 
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` only if the block finishes."""
-    target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    try:
-        yield draft
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {str(path)!r}: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+def keeps_types(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".xlsx")
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
-    if path == STANDARD_STREAM:
-        frame.write_csv(sys.stdout.buffer)
-        return
-    with whole_file(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            frame.write_parquet(draft)
-        else:
-            frame.write_csv(draft)
+    """In the format that the name's ending gives, and otherwise as CSV."""
+    try:
+        if path == STANDARD_STREAM:
+            frame.write_csv(sys.stdout.buffer)
+            return
+        with whole_file(path) as draft:
+            if path.suffix.lower() == ".xlsx":
+                from shrinkwise.files.workbook import write_workbook
+
+                write_workbook(frame, draft)
+            elif path.suffix.lower() == ".parquet":
+                frame.write_parquet(draft)
+            else:
+                frame.write_csv(draft, **csv_options(path))
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"Cannot write {str(path)!r}: {error}. Try Parquet.") from error
+
+
+def csv_options(path: Path) -> dict[str, Any]:
+    endings = [suffix.lower() for suffix in path.suffixes]
+    compression = "gzip" if endings[-1:] == [".gz"] else "uncompressed"
+    separator = "\t" if ".tsv" in endings[-2:] else ","
+    return {"separator": separator, "compression": compression, "check_extension": False}
+
+
+def check_picture(path: Path) -> None:
+    if path.suffix.lower() not in PICTURES:
+        raise InputError(f"A picture's name must end in {', '.join(PICTURES)}, not {path.name!r}.")
 
 
 def write_picture(figure: Any, path: Path) -> None:
-    if path.suffix.lower() not in PICTURES:
-        raise InputError(f"A picture's name must end in {', '.join(PICTURES)}, not {path.name!r}.")
+    check_picture(path)
     with whole_file(path) as draft:
         figure.savefig(draft)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy.special import ndtri
 
@@ -66,3 +66,15 @@ class Loss:
             "posterior": self.posterior,
             "raw": self.raw,
         }
+
+
+def total_loss(losses: list[Loss]) -> Loss:
+    """The loss of independent tables together."""
+
+    def total(name: str) -> Any:
+        values = [getattr(loss, name) for loss in losses]
+        return None if None in values else sum(values)
+
+    centers, belows, aboves, growths = zip(*(loss.reading for loss in losses), strict=True)
+    reading = Reading(sum(centers), math.hypot(*belows), math.hypot(*aboves), max(growths))
+    return Loss(*map(total, ("estimate", "unbiased", "posterior", "raw")), reading=reading)

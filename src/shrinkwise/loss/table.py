@@ -1,12 +1,12 @@
 """The loss of a fitted table, from sums over its blocks. docs/loss.md derives the formulas."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwise.arrays import Additive, Floats
+from shrinkwise.arrays import Additive, Floats, Indices
 from shrinkwise.loss.result import Loss, Reading
 from shrinkwise.posterior import Posterior
 from shrinkwise.rows.block import Block
@@ -33,6 +33,7 @@ class LossSums(Additive):
     gap_noise: float  # Over new noise alone, whatever the prior.
     pooled: float  # Σ w (se² − variance): the noise that shrinking takes away.
     pooled_square: float
+    se_variance: float  # What the errors of estimated standard errors add to either estimate.
     gram: Floats
     slope: Floats
 
@@ -43,7 +44,9 @@ class LossSums(Additive):
         moved, pooled, w2 = posterior.shift**2, noise - variance, w * w
         spread = posterior.square_variance + 4 * variance * posterior.fit_variance
         stiffness = total if own is None else own.full_diagonal()
+        stein_floor = 2 * (noise - 2 * stiffness) ** 2
         factor = posterior.factor if (w == 1).all() else posterior.factor * np.sqrt(w)
+        own_df = np.inf if block.df is None else np.maximum(block.df - block.prior_df, 1)
         return cls(
             weight=float(w.sum()),
             raw=float(w @ noise),
@@ -52,14 +55,42 @@ class LossSums(Additive):
             posterior=float(w @ total),
             rows_variance=float(w2 @ spread),
             stein_variance=float(w2 @ (noise * (4 * moved - 2 * noise) + 4 * stiffness**2)),
-            least_variance=float(w2 @ (2 * (noise - 2 * stiffness) ** 2)),
+            least_variance=float(w2 @ stein_floor),
             gap_variance=float(w2 @ (moved - pooled) ** 2),
-            gap_noise=float(w2 @ (4 * moved * pooled**2 / noise)),
+            gap_noise=float(w2 @ (np.maximum(4 * moved, 2 * pooled**2 / noise) * pooled**2 / noise)),
             pooled=float(w @ np.abs(pooled)),
             pooled_square=float(w2 @ pooled**2),
+            se_variance=float(w2 @ (stein_floor / own_df)),
             gram=factor @ factor.T,
             slope=posterior.slope,
         )
+
+    def with_pairs(self, covariance: float, stein: float, least: float) -> "LossSums":
+        """Add what pairs of different rows contribute to the three variances."""
+        return replace(
+            self,
+            rows_variance=self.rows_variance + covariance,
+            stein_variance=self.stein_variance + stein,
+            least_variance=self.least_variance + least,
+        )
+
+    def with_groups(self, loading: Floats, groups: Indices, w: Floats) -> "LossSums":
+        """For rows whose errors share `loading` times one standard normal in each group."""
+        own = w * loading**2
+        pairs = float(np.sum(np.bincount(groups, own) ** 2) - own @ own)
+        return self.with_pairs(2 * pairs, 4 * pairs, 8 * pairs)
+
+    def with_matrices(
+        self, shift: Floats, noise: Floats, covariance: Floats, w: Floats
+    ) -> "LossSums":
+        """For correlated noise, and a posterior covariance that the factor does not hold."""
+
+        def off_diagonal(matrix: Floats) -> float:
+            return float(w @ matrix @ w - w**2 @ matrix.diagonal())
+
+        square = off_diagonal(covariance**2)
+        stein = off_diagonal(noise * (4 * np.outer(shift, shift) - 2 * noise)) + 4 * square
+        return self.with_pairs(2 * square, stein, 2 * off_diagonal((noise - 2 * covariance) ** 2))
 
     @property
     def gap(self) -> float:
@@ -92,6 +123,8 @@ def table_loss(sums: LossSums, unit: float, trust: float) -> Loss:
         trusting = _if_the_prior_fits(sums)
         estimate += trust * (trusting.estimate - estimate)
         reading = Reading(*np.add(reading, trust * np.subtract(trusting.reading, reading)).tolist())
+    below, above = (math.sqrt(sd**2 + sums.se_variance) for sd in (reading.below, reading.above))
+    reading = reading._replace(below=below, above=above)
     notes = []
     chance = max(sums.gap_variance, 2 * sums.pooled_square, sums.fit_variance)
     if sums.gap**2 > DISAGREEMENT**2 * chance:
@@ -126,9 +159,9 @@ def _if_the_prior_fits(sums: LossSums) -> _View:
     contradiction = _contradiction(gap, 16 * sums.gap_variance)
     lean = max(bias / (bias + noise or 1), contradiction)
     estimate = max(sums.posterior + lean * gap, (0.72 - 0.5 * contradiction) * sums.posterior)
-    below = variance + 1.2 * lean * noise
+    below = variance + 1.7 * lean * noise
     above = below + 0.05 * variance + 2.3 * lean * (1 - lean) * max(gap, 0) ** 2
-    growth = 1.6 * sums.growth + 0.85 * sums.gap_variance / (sums.pooled or 1)
+    growth = 1.4 * sums.growth + 0.85 * sums.gap_variance / (sums.pooled or 1)
     return _View(estimate, Reading(estimate, math.sqrt(below), math.sqrt(above), growth))
 
 

@@ -1,7 +1,7 @@
 """What a method must supply. It knows nothing of loss, files or the user's units."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +11,8 @@ from shrinkwise.posterior import Posterior, normal_posterior
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.sample import Sample
 
+NOT_STORED = {"stored": False}  # Marks a field that a saved prior leaves out.
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -19,6 +21,8 @@ class Prior:
     mean: float
     sd: float
     description: str
+    coefficients: dict[str, float] = field(default_factory=dict)
+    group_sd: float | None = None
 
 
 class Rule(ABC):
@@ -32,6 +36,10 @@ class Rule(ABC):
     def rows_at_once(self) -> int:
         """As many rows as keep the temporaries of `posterior` in cache."""
         return 1 << 14
+
+    def ready_for(self, sample: Sample) -> "Rule":
+        """The same rule, with whatever makes it fast on this table."""
+        return self
 
     @abstractmethod
     def posterior(self, block: Block) -> Posterior: ...

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from shrinkwise.arrays import Floats, weighted_quantile
 from shrinkwise.distribution import NormalMixture
@@ -181,6 +182,13 @@ class LinearRule(Rule):
             shares,
             float(at.log_likelihood[0]),
         )
+
+    @classmethod
+    def about_zero(cls, tau2: float, error: float) -> "LinearRule":
+        """With a τ² that was fitted elsewhere and has this standard error."""
+        nodes = tau2 - error * ndtri(ndtr(tau2 / error) * np.array([5, 3, 1]) / 6)
+        plausible = tuple(NormalPrior(0.0, float(node), 0.0) for node in nodes)
+        return cls(NormalPrior(0.0, tau2, 0.0), 0.0, 0.0, 0.0, plausible, np.full(3, 1 / 3), np.nan)
 
     def posterior(self, block: Block) -> Posterior:
         plug_in = self.fitted.posterior(block)

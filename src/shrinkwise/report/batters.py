@@ -6,8 +6,8 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from shrinkwise.report.terminal import print_table
 from shrinkwise.shrinking import shrink
+from shrinkwise.summary import text_table
 
 
 def print_batters(file: IO[str]) -> None:
@@ -23,7 +23,7 @@ def print_batters(file: IO[str]) -> None:
     print("Efron and Morris's 18 batters, after their first 45 at-bats of 1970\n", file=file)
     averages = {"first 45": early, "shrunk": shrunk, "rest of season": later}
     cells = {name: [f"{value:.3f}" for value in values] for name, values in averages.items()}
-    print_table({"player": batters["player"].to_list()} | cells, file)
+    print(text_table({"player": batters["player"].to_list()} | cells), file=file)
     print(
         f"""
 James-Stein keeps a factor {np.ptp(fit.estimate) / np.ptp(x):.3f} of each batter's distance \

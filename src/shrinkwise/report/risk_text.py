@@ -5,8 +5,7 @@ from typing import IO
 
 from shrinkwise import theory
 from shrinkwise.arrays import Floats
-from shrinkwise.report.terminal import print_table
-from shrinkwise.summary import TEXT_WIDTH
+from shrinkwise.summary import TEXT_WIDTH, text_table
 
 
 def print_risks(m: theory.RadialMarginal, norms: Floats, file: IO[str]) -> None:
@@ -21,7 +20,8 @@ def print_risks(m: theory.RadialMarginal, norms: Floats, file: IO[str]) -> None:
         "Estimating the loss": theory.dominance(m, m.unbiased, m.posterior).describe("δ_u", "δ_m"),
     }
     print(f"{m!r}; δ_u is the unbiased estimate of loss, δ_m the posterior one\n", file=file)
-    print_table({k: [f"{v:.6g}" for v in values] for k, values in curves.items()}, file, labels=0)
+    cells = {name: [f"{value:.6g}" for value in values] for name, values in curves.items()}
+    print(text_table(cells, labels=0), file=file)
     for topic, verdict in verdicts.items():
         print(f"\n{topic}\n{_indented(verdict, 2)}", file=file)
 

@@ -23,6 +23,8 @@ class Block(PerRow):
     log_se: Floats
     log_size: Floats | None = None
     position: Indices | None = None
+    df: Floats | None = None
+    prior_df: float = 0.0
 
     def __len__(self) -> int:
         return len(self.x)
@@ -46,7 +48,8 @@ class Units:
         log_size = None
         if self.size_unit:
             log_size = np.nan_to_num((columns.log_size - self.size_origin) / self.size_unit)
-        return Block(x, se * se, np.ones(len(se)), np.log(se), log_size, columns.position)
+        extras = log_size, columns.position, columns.df, columns.prior_df
+        return Block(x, se * se, np.ones(len(se)), np.log(se), *extras)
 
     def restore(self, values: Floats) -> Floats:
         return self.origin + self.unit * values

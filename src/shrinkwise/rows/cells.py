@@ -5,7 +5,7 @@ and gives them back as four points with the same moments. A smooth sum over thos
 the sum over the rows up to third order in the cell's width, and a row alone in its cell is exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -17,7 +17,8 @@ from shrinkwise.rows.block import Block
 STEPS = {2: (0.12, 0.33), 3: (0.2, 0.5)}
 LOG_SIZE_STEP = 0.4  # In standard deviations.
 Z_GROWTH = 0.02  # Far from the origin, a cell is this share of its distance wide.
-KEY_BITS = 16
+INVERSE_DF_STEP = 0.005
+KEY_BITS = 15
 
 # Rows are orthogonal and sum to zero, so the four columns have mean 0 and identity covariance.
 _CORNERS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], dtype=float)
@@ -41,7 +42,10 @@ class Cells:
         if block.log_size is not None:
             index.append(np.rint(block.log_size / LOG_SIZE_STEP))
             values.append(block.log_size)
-        keys, cell = np.unique(_pack(index), return_inverse=True)
+        keys = _pack(index)
+        if block.df is not None:
+            keys += (1 + np.rint(1 / (INVERSE_DF_STEP * block.df)).astype(np.int64)) << 3 * KEY_BITS
+        keys, cell = np.unique(keys, return_inverse=True)
         middles = _middles(keys, len(values))
         offsets = [value - middle[cell] for value, middle in zip(values, middles, strict=True)]
         products = [a * b for a, b in combinations_with_replacement(offsets, 2)]
@@ -64,7 +68,11 @@ class Cells:
         kept[count == 1, 1:] = False
         variance, x, *log_size = corners[:, kept]
         weight = np.repeat(count / kept.sum(axis=1), kept.sum(axis=1))
-        return Block(x, variance, weight, np.log(variance) / 2, *log_size)
+        points = Block(x, variance, weight, np.log(variance) / 2, *log_size)
+        steps = np.repeat(self.keys >> 3 * KEY_BITS, kept.sum(axis=1))
+        if not steps.any():
+            return points
+        return replace(points, df=1 / (INVERSE_DF_STEP * np.maximum(steps - 1, 0.1)))
 
 
 def _sum_by(cell: Indices, columns: list[Floats]) -> Floats:

@@ -14,12 +14,18 @@ ROWS_NAMED = 5
 
 @dataclass(frozen=True)
 class Columns(PerRow):
-    """Estimates and their standard errors. A blank is NaN."""
+    """Estimates and their standard errors. A blank is NaN.
+
+    Where se was estimated, `df` is its degrees of freedom, `prior_df` of them lent by other rows.
+    """
 
     x: Floats
     se: Floats
     size: Floats | None = None
     position: Indices | None = None  # In the whole table, for rules that treat it as one vector.
+    weights: Floats | None = None
+    df: Floats | None = None
+    prior_df: float = 0.0
 
     def __len__(self) -> int:
         return len(self.x)
@@ -51,6 +57,14 @@ class Columns(PerRow):
         if self.size is not None:
             bad = self.usable & ((self.size <= 0) | np.isinf(self.size))
             refuse_rows(bad, self.size, names["size"], "is no sample size", "Sizes are above 0.")
+        if self.weights is not None:
+            bad = self.usable & ~((self.weights >= 0) & (self.weights < np.inf))
+            refuse_rows(bad, self.weights, names["weights"], "is no weight", "Weights are ≥ 0.")
+        if self.df is not None:
+            remedy = "Degrees of freedom are above 0; write inf for an se that is known."
+            refuse_rows(
+                self.usable & ~(self.df > 0), self.df, names["df"], "is not above 0", remedy
+            )
 
 
 def refuse_rows(bad: Mask, values: Any, name: str, problem: str, remedy: str) -> None:

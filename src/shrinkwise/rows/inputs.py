@@ -8,6 +8,7 @@ import numpy as np
 from shrinkwise.arrays import Floats
 from shrinkwise.errors import InputError
 from shrinkwise.rows.columns import refuse_rows
+from shrinkwise.rows.labels import Labels, is_blank
 
 
 class Inputs:
@@ -19,6 +20,18 @@ class Inputs:
         self.index: Any = None if self.frame is None else nw.maybe_get_index(self.frame)
         self.length = None if self.frame is None else len(self.frame)
         self.names: dict[str, str] = {}
+        self._ids: Any = None
+
+    @property
+    def ids(self) -> Any:
+        return self.index if self._ids is None else self._ids
+
+    def summarised(self, columns: dict[str, np.ndarray], ids: np.ndarray) -> "Inputs":
+        """The inputs of a table that has one row for each of `ids`, in the same kind of frame."""
+        lists = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
+        inputs = Inputs(nw.from_dict(lists, backend=self.backend))
+        inputs._ids, inputs.names = ids, self.names
+        return inputs
 
     def numbers(self, role: str, value: Any) -> Floats:
         """One float a row. A single number is repeated."""
@@ -30,11 +43,17 @@ class Inputs:
         refuse_rows(bad, values, self.names[role], "is not a number", "Correct or blank it.")
         return np.array(numbers, dtype=np.float64)
 
+    def optional(self, role: str, value: Any) -> Floats | None:
+        return None if value is None else self.numbers(role, value)
+
+    def labels(self, role: str, value: Any) -> Labels:
+        return Labels.of(self.values(role, value))
+
     def values(self, role: str, value: Any) -> np.ndarray:
         """One value a row, of any type, in the order of the first argument."""
         self.names[role] = role
         if isinstance(value, str):
-            value = self._column(role, value)
+            value = self.column(role, value)
         series = nw.from_native(value, series_only=True, pass_through=True)
         values = self._from_series(role, series) if isinstance(series, nw.Series) else value
         values = _as_array(values, self.names[role])
@@ -43,7 +62,7 @@ class Inputs:
         self._check_shape(self.names[role], values.shape)
         return values
 
-    def _column(self, role: str, name: str) -> nw.Series[Any]:
+    def column(self, role: str, name: str) -> nw.Series[Any]:
         if self.frame is None:
             raise InputError(f"{role}={name!r} names a column, so pass its frame as data=.")
         if name not in self.frame.columns:
@@ -120,7 +139,7 @@ def _as_array(values: Any, name: str) -> np.ndarray:
 
 
 def _to_float(item: Any) -> float | None:
-    if item is None or str(item).strip() in ("", "<NA>"):  # The last is pandas' blank.
+    if is_blank(item):
         return np.nan
     try:
         return float(item)

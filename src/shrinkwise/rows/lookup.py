@@ -4,7 +4,7 @@ Rows outside the grid, or where the function bends too sharply, get the function
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Lookup:
 
     @classmethod
     def of(cls, function: RowFunction, points: Block, checked: int) -> "Lookup":
-        """The first `checked` quantities are held to the tolerance."""
+        """The first `checked` quantities are held to the tolerance. All rows must share a df."""
         places = _coordinates(points.x, points.log_se)
         low, high = np.array([weighted_quantile(p, points.weight, [1e-3, 0.999]) for p in places]).T
         low, high, shape = low - 0.05, high + 0.05, np.array([SE_NODES, Z_NODES])
@@ -47,6 +47,8 @@ class Lookup:
         log_se, u = (low - step)[:, None] + step[:, None] * np.indices(tuple(shape)).reshape(2, -1)
         x = np.exp(log_se) * Z_BEND * np.sinh(u)
         nodes = Block(x, np.exp(2 * log_se), np.ones(len(x)), log_se, np.zeros(len(x)))
+        if points.df is not None:
+            nodes = replace(nodes, df=np.full(len(x), points.df[0]))
         values = in_chunks(function, nodes).reshape(-1, *shape)
 
         inner = values[:, 1:-1, 1:-1]
@@ -59,8 +61,9 @@ class Lookup:
         table[:, 1:-1, 1:-1] = np.where(trusted, inner - (across + along) / 12, np.nan)
         return cls(low - step, step, table.reshape(len(table), -1))
 
-    def __call__(self, function: RowFunction, block: Block) -> Floats:
-        place = (_coordinates(block.x, block.log_se) - self.start[:, None]) / self.step[:, None]
+    def __call__(self, function: RowFunction, block: Block, like: Block) -> Floats:
+        """`like` holds, for each row, one on the grid's terms that has the same values."""
+        place = (_coordinates(like.x, like.log_se) - self.start[:, None]) / self.step[:, None]
         place = np.clip(place, 0, [[SE_NODES - 1.001], [Z_NODES - 1.001]])
         cell = place.astype(np.intp)
         (down, right), node = place - cell, cell[0] * Z_NODES + cell[1]

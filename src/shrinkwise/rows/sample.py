@@ -77,6 +77,11 @@ def usable_rows(columns: Columns) -> Columns:
     return columns if usable.all() else columns.take(usable)
 
 
+def summarise_in(units: Units, rows: Rows, census: Census) -> Sample:
+    """In the units of a fit that was made earlier."""
+    return Sample(_points(rows, census, units), units, census.usable, centred=True)
+
+
 def summarise(rows: Rows, census: Census, center: float | None) -> Sample:
     """Read the table once more, or twice if outliers put its mean far from its bulk."""
     units = census.units()

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache, reduce
@@ -36,16 +36,19 @@ class MemoryRows(Rows):
     def map(self, work: Callable[[Columns], T]) -> Iterator[T]:
         starts = range(0, len(self.columns), BLOCK_ROWS)
         blocks = [self.columns.take(slice(start, start + BLOCK_ROWS)) for start in starts]
-        if len(blocks) == 1:
-            return iter([work(blocks[0])])
-        threads = min(os.cpu_count() or 1, MAX_THREADS)
-        with serial_blas(), ThreadPoolExecutor(threads) as pool:
-            return iter(list(pool.map(work, blocks)))
+        return iter(in_threads(work, blocks))
 
 
-def serial_blas() -> AbstractContextManager[Any]:
+def in_threads(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    if len(items) == 1:
+        return [work(items[0])]
+    with serial_blas(), ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        return list(pool.map(work, items))
+
+
+def serial_blas(wanted: bool = True) -> AbstractContextManager[Any]:
     """Our matrices are small and our threads are our own, so BLAS threads only get in the way."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return _thread_pools().limit(limits=1 if wanted else None, user_api="blas")
 
 
 @cache

@@ -4,14 +4,14 @@ The weights are smooth in x, so the blend is again a pseudo-Bayes rule and SURE 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import softmax
 
 from shrinkwise.arrays import Floats
 from shrinkwise.distribution import NormalMixture
-from shrinkwise.methods.base import Prior, Rule
+from shrinkwise.methods.base import NOT_STORED, Prior, Rule
 from shrinkwise.methods.mixture.describe import describe
 from shrinkwise.methods.mixture.model import CURVED, LINEAR, Terms
 from shrinkwise.methods.mixture.prior import MixturePrior
@@ -24,7 +24,7 @@ from shrinkwise.rows.sample import Sample
 
 LEAST_SHARE = 5e-4
 #: Each trend in size, with the log of its prior weight and the rows that it needs.
-SIZE_TRENDS = ((LINEAR, -4.3, 10), (CURVED, -7.5, 20))
+SIZE_TRENDS = ((LINEAR, -4.3, 20), (CURVED, -7.5, 30))
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Blend(Rule):
     priors: tuple[MixturePrior, ...]
     shares: Floats
     tilts: tuple[Floats | None, ...]
-    tables: tuple[Tabulated, ...]
     rows: int
     median_log_se: float
     log_likelihood: float
     trust: float = 0.0
     warnings: tuple[str, ...] = ()
+    tables: tuple[Tabulated, ...] = field(default=(), metadata=NOT_STORED)
 
     @classmethod
     def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Blend":
@@ -69,11 +69,13 @@ class Blend(Rule):
         priors = [MixturePrior.of(candidate.solution) for candidate in kept]
         tilts = tuple(candidate.tilt for candidate in kept)
         log_likelihood = float(shares @ [candidate.solution.log_likelihood for candidate in kept])
-        large = sample.rows >= lookup.FEWEST_ROWS
-        tables = tuple(Tabulated.of(prior, sample.points) for prior in priors if large)
-        return cls(
-            tuple(priors), shares, tilts, tables, sample.rows, sample.median_log_se, log_likelihood
-        )
+        return cls(tuple(priors), shares, tilts, sample.rows, sample.median_log_se, log_likelihood)
+
+    def ready_for(self, sample: Sample) -> "Blend":
+        df = sample.points.df
+        if sample.rows < lookup.FEWEST_ROWS or (df is not None and np.ptp(df) > 0):
+            return self
+        return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
 
     @property
     def rows_at_once(self) -> int:

@@ -17,6 +17,7 @@ from shrinkwise.methods.mixture.model import Family, Term, Terms, center_and_spr
 from shrinkwise.methods.mixture.solver import Problem, Solution, carry, solve
 from shrinkwise.rows.sample import Sample
 
+NEARLY_NORMAL_DF = 60
 LEAST_PSEUDO = 1e-4
 PSEUDO_REACH = 3.0  # The pseudo-rows lie within about this many typical se of the centre.
 LATTICE_GROWTH = 0.04  # Far out, lattice points are this share of their distance apart.
@@ -69,6 +70,9 @@ class Fitter:
         self, family: Family, terms: Terms, starts: Sequence[Floats], weights: Floats | None = None
     ) -> Solution:
         free = tuple(t for t in terms if not (self.sample.centred and t < Term.SPREAD))
+        df = self.sample.points.df
+        if df is not None and df.min() < NEARLY_NORMAL_DF:
+            family = family.with_estimated_noise()
         return solve(Problem(self.sample.points, family, free, self.penalty), starts, weights)
 
     def _excess_sd(self, center: float) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from shrinkwise.arrays import Floats, Indices
+from shrinkwise.methods.variances import NOISE_SHARES, noise_ratios
 from shrinkwise.rows.block import Block
 
 CURVE_REACH = 3.5  # Only the centre's line is extrapolated beyond this many sd of log size.
@@ -103,12 +104,20 @@ class Family:
     starts: Indices
     pseudo: Floats
     blur: float = 0.0
+    noise_nodes: int = 1
 
     @classmethod
     def untied(
         cls, means: Sequence[float] | Floats, sds: Floats, pseudo: Floats, blur: float
     ) -> "Family":
         return cls(np.asarray(means), sds**2, np.ones(len(sds)), np.arange(len(sds)), pseudo, blur)
+
+    def with_estimated_noise(self) -> "Family":
+        """Each atom once for each value that a row's true variance may take."""
+        size = len(NOISE_SHARES)
+        means, variances = np.repeat(self.means, size), np.repeat(self.variances, size)
+        shares = np.outer(self.shares, NOISE_SHARES).ravel()
+        return Family(means, variances, shares, self.starts * size, self.pseudo, self.blur, size)
 
     def pool(self, by_atom: Floats) -> Floats:
         """Sum the rows of each run."""
@@ -130,7 +139,12 @@ class Kernel:
         self.center, spread = center_and_spread(values, block)
         self.offset = family.means[:, None] * spread if family.means.any() else np.zeros((1, 1))
         self.prior_variance = family.variances[:, None] * spread**2
-        self.precision = np.add(self.prior_variance, block.variance)
+        self.noise_ratio = None
+        if family.noise_nodes > 1:
+            df = np.full(len(block), np.inf) if block.df is None else block.df
+            self.noise_ratio = np.tile(noise_ratios(df), (len(mass) // family.noise_nodes, 1))
+        noise = block.variance if self.noise_ratio is None else block.variance * self.noise_ratio
+        self.precision = np.add(self.prior_variance, noise)
         np.reciprocal(self.precision, out=self.precision)
         residual = (block.x - self.center) - self.offset
         self.score = residual * self.precision

@@ -38,6 +38,8 @@ class MixturePrior:
     def _kernel(self, block: Block) -> Kernel:
         kernel = Kernel(self.family, self.values, block, self.mass)
         kernel.density /= kernel.density.sum(axis=0)
+        if kernel.noise_ratio is not None:  # From here on, all is relative to the mean variance.
+            kernel.score *= kernel.noise_ratio
         return kernel
 
     def score(self, block: Block) -> Floats:
@@ -53,6 +55,10 @@ class MixturePrior:
         share, noise = kernel.density, block.variance
         mean_score = column_dots(share, kernel.score)
         gap = np.subtract(mean_score, kernel.score, out=kernel.score)
+        likely_noise = noise
+        if kernel.noise_ratio is not None:
+            kernel.precision *= kernel.noise_ratio
+            likely_noise = noise * column_dots(share, kernel.noise_ratio)
         mean_precision = column_dots(share, kernel.precision)
         within = np.multiply(kernel.precision, kernel.prior_variance, out=kernel.precision)
         within /= noise
@@ -91,7 +97,9 @@ class MixturePrior:
         factor *= noise
         squared = noise**2
         slope = self.directions @ slopes
-        posterior = Posterior(shift, squared * second, squared**2 * excess, factor, slope, noise)
+        posterior = Posterior(
+            shift, squared * second, squared**2 * excess, factor, slope, likely_noise
+        )
         if self.carried is None:
             return posterior
         by_anchor = noise * (by_center + self.carried.response @ effects)
@@ -105,7 +113,8 @@ class MixturePrior:
         means = np.where(kept < 0.5, prior_mean + kept * (block.x - prior_mean), 0)
         means += np.where(kept < 0.5, 0, block.x - block.variance * kernel.score)
         blur = self.family.blur * block.variance / (self.family.blur + block.variance)
-        widened = kept * block.variance + (1 - kept) ** 2 * blur
+        ratio = 1 if kernel.noise_ratio is None else kernel.noise_ratio
+        widened = kept * ratio * block.variance + (1 - kept) ** 2 * blur
         widened += self._posterior(kernel, block).fit_variance
         if not any(term < Term.SPREAD for term in self.free):
             widened[self.family.variances == 0] = 0  # A point mass at a given centre stays one.

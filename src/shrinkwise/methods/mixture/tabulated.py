@@ -22,6 +22,8 @@ def _moments(prior: MixturePrior, block: Block) -> Floats:
         np.sqrt(variance),
         np.sqrt(posterior.square_variance / block.variance),
     ]
+    if block.df is not None:
+        parts.append(np.sqrt(posterior.noise))
     return np.array(parts) / np.sqrt(block.variance)
 
 
@@ -40,13 +42,13 @@ class Tabulated:
         return cls(prior, lookup, slope / points.weight.sum())
 
     def posterior(self, block: Block) -> Posterior:
-        shift, sd, root = self.lookup(
-            partial(_moments, self.prior), _at_typical_size(self.prior, block)
-        )
+        like = _at_typical_size(self.prior, block)
+        shift, sd, root, *likely_se = self.lookup(partial(_moments, self.prior), block, like)
         noise, none = block.variance, np.empty((0, len(block)))
+        likely_noise = noise * likely_se[0] ** 2 if likely_se else noise
         slope = self.slope_per_row * block.weight.sum()
         return Posterior(
-            shift * np.sqrt(noise), sd * sd * noise, (root * noise) ** 2, none, slope, noise
+            shift * np.sqrt(noise), sd * sd * noise, (root * noise) ** 2, none, slope, likely_noise
         )
 
 

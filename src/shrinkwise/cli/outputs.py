@@ -1,0 +1,189 @@
+"""The options that say where results go, and the writing and printing of them."""
+
+import json as json_module
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import numpy as np
+import polars as pl
+from cyclopts import Parameter
+
+from shrinkwise.arrays import Indices
+from shrinkwise.atomic import whole_file
+from shrinkwise.cli.questions import Answers
+from shrinkwise.errors import InputError, tail_probability
+from shrinkwise.files.read import STANDARD_STREAM
+from shrinkwise.files.table import Table
+from shrinkwise.files.write import (
+    check_destination,
+    check_picture,
+    keeps_types,
+    write_picture,
+    write_table,
+)
+from shrinkwise.loss.result import total_loss
+from shrinkwise.report import plot
+from shrinkwise.report.rows import leading_rows, row_figures, row_names
+from shrinkwise.result import Fit
+from shrinkwise.rows.inputs import unused_name
+from shrinkwise.saved import SavedPrior
+from shrinkwise.summary import paragraphs, printable, text_table
+
+
+@dataclass(frozen=True)
+class Part:
+    """One fitted table. `level` is its value of --by; `rows` are its places in the file."""
+
+    level: str | None
+    fit: Fit
+    rows: Indices
+    names: pl.DataFrame
+    answers: Answers
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Outputs:
+    """Where results go.
+
+    Attributes:
+        output: Write the input's columns, then shrunk, sd, lower, upper and lfsr, to this CSV, TSV,
+            Parquet or xlsx file, or as CSV to standard output (-).
+        json: Print the summary as JSON.
+        level: The level of all intervals.
+        report: Write one self-contained HTML page.
+        plot: Write the four plots to this PNG, PDF or SVG file.
+        save: Write the fitted prior as JSON, for shrinkwise apply.
+        draws: Add this many columns of posterior draws to the output.
+    """
+
+    output: Annotated[
+        Path | None, Parameter(name=["--output", "-o"], allow_leading_hyphen=True)
+    ] = None
+    json: bool = False
+    level: float = 0.95
+    report: Path | None = None
+    plot: Path | None = None
+    save: Path | None = None
+    draws: int = 0
+
+    @property
+    def stream(self) -> IO[str]:
+        return sys.stderr if self.output == STANDARD_STREAM else sys.stdout
+
+    def check(self, *inputs: Path) -> None:
+        """Before any work is done."""
+        tail_probability(self.level)
+        paths = [path for path in (self.output, self.report, self.plot, self.save) if path]
+        for path in paths:
+            check_destination(path, *inputs)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InputError("Two outputs have the same path. Give each its own.")
+        if self.plot:
+            check_picture(self.plot)
+        if self.draws and not self.output:
+            raise InputError("--draws adds columns to the output, so it needs -o.")
+
+    def write(
+        self,
+        parts: list[Part],
+        table: Table,
+        by: str | None,
+        saved: SavedPrior,
+        title: str,
+        seed: int,
+    ) -> None:
+        """Each file goes to a draft first, so that none appears unless all can be made."""
+        with ExitStack() as drafts:
+            if self.save:
+                saved.save(drafts.enter_context(whole_file(self.save)))
+            if self.plot:
+                if len(parts) > 1:
+                    raise InputError("--plot shows one table. With --by, use --report.")
+                write_picture(
+                    plot(parts[0].fit, level=self.level),
+                    drafts.enter_context(whole_file(self.plot)),
+                )
+            if self.report:
+                from shrinkwise.report.page import Section, write_page
+
+                sections = [
+                    Section(p.fit, _heading(by, p), p.names, p.answers.sentences) for p in parts
+                ]
+                write_page(
+                    sections, drafts.enter_context(whole_file(self.report)), title, self.level
+                )
+            if self.output:
+                write_table(self.frame(parts, table, by, seed), self.output)
+
+    def frame(
+        self, parts: list[Part], table: Table, by: str | None, seed: int, status: bool = False
+    ) -> pl.DataFrame:
+        status = status or any(part.fit.marks for part in parts)
+        given = table.for_output(typed=self.output is not None and keeps_types(self.output))
+        frames = []
+        for part in parts:
+            units = part.fit.inputs.frame
+            base = units.to_native() if units else given if len(parts) == 1 else given[part.rows]
+            if units and by:
+                base = base.insert_column(
+                    0, pl.lit(part.level, pl.String).alias(unused_name(by, base.columns))
+                )
+            added = part.fit.to_columns(self.level, status=status) | part.answers.columns
+            if self.draws:
+                added |= {
+                    f"draw_{k + 1}": row
+                    for k, row in enumerate(part.fit.draws(self.draws, rng=seed))
+                }
+            frames.append(
+                base.hstack(
+                    [
+                        pl.Series(unused_name(k, base.columns), v, nan_to_null=True)
+                        for k, v in added.items()
+                    ]
+                )
+            )
+        if len(parts) == 1 or units:
+            return pl.concat(frames)
+        return pl.concat(frames)[np.argsort(np.concatenate([part.rows for part in parts]))]
+
+    def show(self, parts: list[Part], by: str | None) -> None:
+        if not self.json:
+            print("\n\n".join(self._text(part, by) for part in parts), file=self.stream)
+            return
+        tables = [part.fit.summary.to_dict(self.level) | part.answers.figures for part in parts]
+        summary: dict[str, Any] = tables[0]
+        if by:
+            loss = total_loss([part.fit.loss for part in parts]).to_dict(self.level)
+            named = [{"by": part.level} | table for part, table in zip(parts, tables, strict=True)]
+            summary = {"rows": sum(len(part.fit) for part in parts), "loss": loss, "tables": named}
+        self.show_json(summary)
+
+    def show_json(self, content: Any) -> None:
+        # Read back once, to turn NaN, which JSON lacks, into null.
+        cleaned = json_module.loads(json_module.dumps(content), parse_constant=lambda _: None)
+        print(json_module.dumps(cleaned, indent=2), file=self.stream)
+
+    def _text(self, part: Part, by: str | None) -> str:
+        fit, (rows, caption) = part.fit, leading_rows(part.fit, 20, 10)
+        names = row_names(fit, part.names, rows)
+        asked = {
+            name: [
+                f"{value:.7g}" if name.startswith("rank") else f"{value:.3g}"
+                for value in values[rows]
+            ]
+            for name, values in part.answers.columns.items()
+        }
+        lines = [fit.summary.text(self.level)]
+        if part.answers.sentences:
+            lines += ["What you asked", *paragraphs(part.answers.sentences)]
+        lines += ["", *([f"{caption}:"] if caption else [])]
+        lines.append(text_table(names | row_figures(fit, rows, self.level) | asked, len(names)))
+        return printable(f"{_heading(by, part)}: " * bool(by) + "\n".join(lines))
+
+
+def _heading(by: str | None, part: Part) -> str:
+    return f"{by} = {'(blank)' if part.level is None else part.level}" if by else ""

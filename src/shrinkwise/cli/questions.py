@@ -1,0 +1,158 @@
+"""The options that ask something of a fit."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from cyclopts import Parameter
+
+from shrinkwise.decisions import Effect
+from shrinkwise.errors import InputError
+from shrinkwise.result import Fit
+
+
+@dataclass
+class Answers:
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
+    sentences: list[str] = field(default_factory=list)
+
+
+@Parameter(name="*", group="Questions")
+@dataclass(frozen=True)
+class Questions:
+    """What to ask of the fit.
+
+    Attributes:
+        ranks: Add each row's rank (1 is the highest) and a range for its true rank.
+        best: Add p_best, the chance that the row is the best of its group, or of the table.
+        above: Add p_above, the chance that the true value is above this.
+        top: Select this many highest rows of each group, or of the table, and total their effects.
+        top_raw: Likewise, but choose them by their raw values.
+        discoveries: Select the most rows whose false sign rate is at most this, such as 0.05.
+        select: Select the rows where this column is 1 or true.
+        contrast: Estimate the first of these two rows minus the second, by their printed names.
+        robust: Add intervals that hold whatever the prior.
+        seed: The seed of everything that is simulated.
+    """
+
+    ranks: bool = False
+    best: bool = False
+    above: float | None = None
+    top: int | None = None
+    top_raw: int | None = None
+    discoveries: float | None = None
+    select: str | None = None
+    contrast: tuple[str, str] | None = None
+    robust: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if sum(v is not None for v in (self.top, self.top_raw, self.discoveries, self.select)) > 1:
+            raise InputError("Give only one of --top, --top-raw, --discoveries and --select.")
+        if self.seed < 0:
+            raise InputError("--seed must be 0 or more.")
+
+    def answer(
+        self, fit: Fit, names: pl.DataFrame, marked: pl.Series | None, level: float
+    ) -> Answers:
+        answers = Answers()
+        if self.ranks:
+            ranks = fit.ranks(level, rng=self.seed)
+            answers.columns |= {
+                "rank": ranks.rank,
+                "rank_lower": ranks.lower,
+                "rank_upper": ranks.upper,
+            }
+        if self.best:
+            answers.columns["p_best"] = fit.prob_best(rng=self.seed)
+        if self.above is not None:
+            answers.columns["p_above"] = fit.prob_above(self.above)
+        if (selected := self._selected(fit, marked)) is not None:
+            _selection(fit, selected, level, answers)
+        if self.contrast is not None:
+            one, other = (_named_row(names, name) for name in self.contrast)
+            effect = fit.contrast(one.astype(float) - other, level)
+            answers.figures["contrast"] = asdict(effect)
+            answers.sentences.append(
+                f"{' minus '.join(self.contrast)} is {_in_words(effect, level)}."
+            )
+        if self.robust:
+            _robust(fit, level, answers)
+        return answers
+
+    def _selected(self, fit: Fit, marked: pl.Series | None) -> np.ndarray | None:
+        if count := self.top or self.top_raw:
+            return fit.top(count, raw=self.top is None)
+        if self.discoveries is not None:
+            return fit.discoveries(self.discoveries)
+        if marked is None:
+            return None
+        if len(marked) != len(fit):
+            raise InputError(
+                "--select marks rows, and here the result has one row a unit. Use --top."
+            )
+        text = marked.cast(pl.String).str.to_lowercase().fill_null("")
+        if not text.is_in(["1", "1.0", "true", "yes", "0", "0.0", "false", "no", ""]).all():
+            raise InputError(f"Column {marked.name!r} must hold 1 and 0, or true and false.")
+        return text.is_in(["1", "1.0", "true", "yes"]).to_numpy()
+
+
+def _named_row(names: pl.DataFrame, name: str) -> np.ndarray:
+    found = np.zeros(len(names), dtype=bool)
+    for column in names:
+        found |= (column.cast(pl.String) == name).fill_null(False).to_numpy()
+    if found.sum() != 1:
+        raise InputError(
+            f"{found.sum()} rows are named {name!r} in {names.columns}. Name exactly one."
+        )
+    return found
+
+
+def _in_words(effect: Effect, level: float) -> str:
+    return (
+        f"{effect.estimate:.4g} ({100 * level:g}% range {effect.lower:.4g} to {effect.upper:.4g}); "
+        f"the raw values say {effect.raw:.4g}"
+    )
+
+
+def _selection(fit: Fit, selected: np.ndarray, level: float, answers: Answers) -> None:
+    total, rate = fit.total(selected, level), fit.false_sign_rate(selected)
+    answers.columns["selected"] = selected
+    figures = {"rows": int(selected.sum()), "false_sign_rate": rate, "total": asdict(total)}
+    answers.sentences.append(
+        f"The {selected.sum():,} selected rows should add up to {_in_words(total, level)}. "
+        f"Their false sign rate is {rate:.1%}."
+    )
+    if fit.covariates.groups is not None and selected.any():
+        groups = fit.covariates.groups.with_blanks_apart()
+        known = ~fit.missing
+        usual = (
+            known
+            * (np.bincount(groups, selected) / np.maximum(np.bincount(groups, known), 1))[groups]
+        )
+        gain, base = fit.contrast(selected - usual, level), fit.contrast(usual, level)
+        figures["gain"] = asdict(gain)
+        answers.sentences.append(
+            f"Over the average row of their groups they gain {_in_words(gain, level)}."
+        )
+        if base.lower > 0:
+            figures["lift"] = gain.estimate / base.estimate
+            answers.sentences.append(
+                f"That is a lift of {figures['lift']:.1%}; raw, {gain.raw / base.raw:.1%}."
+            )
+    answers.figures["selected"] = figures
+
+
+def _robust(fit: Fit, level: float, answers: Answers) -> None:
+    robust = fit.robust_interval(level)
+    half = float(np.mean((robust.upper - robust.lower)[fit.columns.usable]) / 2)
+    answers.columns |= {
+        "robust": robust.estimate,
+        "robust_lower": robust.lower,
+        "robust_upper": robust.upper,
+    }
+    answers.figures["robust"] = {"coefficients": robust.coefficients, "mean_half_length": half}
+    terms = ", ".join(f"{name} {value:.6g}" for name, value in robust.coefficients.items())
+    answers.sentences.append(f"Robust intervals: mean half-length {half:.4g}; regression {terms}.")

@@ -1,0 +1,74 @@
+"""The joint posterior of a table's rows, in the user's units, whatever was fitted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from shrinkwise.arrays import Floats, Indices, column_dots
+from shrinkwise.distribution import Law
+from shrinkwise.model import Model
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.source import in_threads
+
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The part of some rows' errors that they share: factorᵀε + loading·ε[group], ε ~ N(0, 1)."""
+
+    factor: Floats
+    loading: Floats
+    groups: Indices
+
+    @classmethod
+    def of_factor(cls, factor: Floats) -> "Shared":
+        return cls(factor, np.zeros(factor.shape[1]), np.zeros(factor.shape[1], dtype=np.intp))
+
+    @property
+    def variance(self) -> Floats:
+        return column_dots(self.factor, self.factor) + self.loading**2
+
+
+class Posteriors(ABC):
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @abstractmethod
+    def law(self, rows: Indices) -> Law:
+        """The marginal posteriors of a few rows."""
+
+    @abstractmethod
+    def shared(self, rows: Indices) -> Shared: ...
+
+    def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
+        """An answer for each row, along the last axis."""
+        return np.concatenate(in_threads(lambda part: question(self.law(part)), chunks(rows)), -1)
+
+    def quantiles(self, levels: list[float], rows: Indices) -> Floats:
+        return self.ask(lambda law: np.array([law.quantile(level) for level in levels]), rows)
+
+    def tails(self, value: float, rows: Indices) -> Floats:
+        """P(θ ≤ value) and P(θ ≥ value)."""
+        return self.ask(lambda law: np.array([law.at_most(value), law.at_least(value)]), rows)
+
+
+def chunks(rows: Indices) -> list[Indices]:
+    return np.array_split(rows, max(1, -(-len(rows) // ROWS_AT_ONCE)))
+
+
+@dataclass(frozen=True)
+class Plain(Posteriors):
+    """Rows that are alike but for their se and size."""
+
+    model: Model
+    columns: Columns
+
+    def law(self, rows: Indices) -> Law:
+        return self.model.law(self.columns.take(rows))
+
+    def shared(self, rows: Indices) -> Shared:
+        columns = self.columns.take(rows)
+        return Shared.of_factor(self.model.posterior(columns).factor * ~columns.exact)

@@ -1,0 +1,55 @@
+"""A column of labels: groups, categories or units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkwise.arrays import Indices
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`levels` are in order of first appearance, and `codes` index them; a blank is −1."""
+
+    levels: np.ndarray
+    codes: Indices
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Labels":
+        if values.dtype.kind in "OUS":
+            seen: dict[object, int] = {}
+            inverse = np.array([seen.setdefault(v, len(seen)) for v in values.tolist()])
+            levels = np.fromiter(seen, dtype=object, count=len(seen))
+            blank = np.array([is_blank(level) for level in seen])
+        else:
+            _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+            order = np.argsort(first)
+            levels, inverse = values[first[order]], np.argsort(order)[inverse]
+            blank = levels != levels
+        return cls(levels[~blank], np.where(blank, -1, np.cumsum(~blank) - 1)[inverse])
+
+    @property
+    def names(self) -> list[str]:
+        return [str(level) for level in self.levels.tolist()]
+
+    def with_blanks_apart(self) -> Indices:
+        """Codes in which each blank row is a level of its own."""
+        blank = self.codes < 0
+        return np.where(blank, len(self.levels) + np.cumsum(blank) - 1, self.codes)
+
+    def recoded(self, names: list[str]) -> Indices:
+        """Codes into `names`, with −1 for a blank or a level that is not among them."""
+        position = {name: code for code, name in enumerate(names)}
+        return np.array([*(position.get(name, -1) for name in self.names), -1])[self.codes]
+
+    def rows_by_level(self) -> list[Indices]:
+        """The rows of each level, then the blank rows if there are any."""
+        codes = np.where(self.codes < 0, len(self.levels), self.codes)
+        return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def is_blank(value: object) -> bool:
+    """None, NaN, pandas' NA, or text that is only spaces."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or str(value) in ("nan", "<NA>", "NaT")
