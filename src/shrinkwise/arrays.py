@@ -46,3 +46,8 @@ def weighted_quantile(values: Floats, weights: Floats, q: Any) -> Any:
     sorted_weights = weights[order]
     position = (np.cumsum(sorted_weights) - sorted_weights / 2) / sorted_weights.sum()
     return np.interp(q, position, values[order])
+
+
+def own_stream(rng: Any) -> np.random.Generator:
+    """Random numbers unrelated to those that the same seed gave to whoever simulated the data."""
+    return np.random.default_rng([int(np.random.default_rng(rng).integers(1 << 62)), 1])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
+from shrinkwise.arrays import Floats, own_stream
 from shrinkwise.errors import InputError
 from shrinkwise.means import shrink_means
 from shrinkwise.rates import checked_counts, shrink_rates
@@ -105,7 +105,7 @@ def check(
         raise InputError("Thinning needs independent errors. With cov, pass a second measurement.")
     options = {k: v for k, v in options.items() if k not in ("variance", "ci", "df")}
     options |= {"weights": _scored_weights(given, given.usable)}
-    ratio, generator = np.sqrt(HELD_BACK / (1 - HELD_BACK)), _own_stream(rng)
+    ratio, generator = np.sqrt(HELD_BACK / (1 - HELD_BACK)), own_stream(rng)
 
     def split() -> _Split:
         noise = np.where(given.usable, given.se, 0) * generator.standard_normal(len(given))
@@ -128,7 +128,7 @@ def check_rates(
     **options: Any,
 ) -> Check:
     """`check` for counts, on the rate scale. Thinning holds back a fifth of each row's trials."""
-    inputs, generator = Inputs(data), _own_stream(rng)
+    inputs, generator = Inputs(data), own_stream(rng)
     k, n = checked_counts(inputs, successes, trials)
     weights = inputs.optional("weights", options.pop("weights", None))
 
@@ -169,11 +169,6 @@ def check_means(
     return check(
         unit.x, unit.se, methods=methods, rng=rng, covariates=covariates, groups=groups, **kept
     )
-
-
-def _own_stream(rng: Any) -> np.random.Generator:
-    """Not the stream that the same seed gave to whoever simulated the table."""
-    return np.random.default_rng([int(np.random.default_rng(rng).integers(1 << 62)), 1])
 
 
 def _repeats(rows: int) -> int:

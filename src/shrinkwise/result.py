@@ -44,6 +44,7 @@ class Fit:
     covariates: Covariates
     inputs: Inputs
     incomplete: Mask | None = None
+    cov: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.estimate)

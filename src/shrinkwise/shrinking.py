@@ -162,7 +162,7 @@ def _fit(
     blank: Mask | None = None,
 ) -> Fit:  # fmt: skip
     parts = summary, posteriors, model, table.columns, table.covariates, table.inputs
-    return Fit(scored.estimate, scored.sd, *parts, blank)
+    return Fit(scored.estimate, scored.sd, *parts, blank, table.cov)
 
 
 def design_notes(design: Design, covariates: Covariates, rows: int) -> tuple[Mask, list[str]]:

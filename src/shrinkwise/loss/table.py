@@ -57,7 +57,9 @@ class LossSums(Additive):
             stein_variance=float(w2 @ (noise * (4 * moved - 2 * noise) + 4 * stiffness**2)),
             least_variance=float(w2 @ stein_floor),
             gap_variance=float(w2 @ (moved - pooled) ** 2),
-            gap_noise=float(w2 @ (np.maximum(4 * moved, 2 * pooled**2 / noise) * pooled**2 / noise)),
+            gap_noise=float(
+                w2 @ (np.maximum(4 * moved, 2 * pooled**2 / noise) * pooled**2 / noise)
+            ),
             pooled=float(w @ np.abs(pooled)),
             pooled_square=float(w2 @ pooled**2),
             se_variance=float(w2 @ (stein_floor / own_df)),

@@ -4,16 +4,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shrinkwise.result import Fit
+from shrinkwise.tuning import Tuned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def plot(fit: Fit, kind: str | None = None, level: float = 0.95) -> "Figure":
-    """One of "loss", "shrinkage", "prior" and "intervals", or all four, as a Matplotlib figure."""
+def plot(result: Fit | Tuned, kind: str | None = None, level: float = 0.95) -> "Figure":
+    """A Matplotlib figure of a tuning's curve, or of a fit.
+
+    For a fit, `kind` is "loss", "shrinkage", "prior" or "intervals"; by default all four.
+    """
     from shrinkwise.report import plots
 
-    return plots.plot(fit, kind, level)
+    if isinstance(result, Tuned):
+        return plots.tuning_curve(result, level)
+    return plots.plot(result, kind, level)
 
 
 def write_report(

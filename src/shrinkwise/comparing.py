@@ -1,0 +1,123 @@
+"""Which of two estimates is closer to the truth, on this data.
+
+Both SUREs share most of their error, so the difference is far better known than either. With
+Δ the difference of the estimates and M that of their JΣ, its variance is 4ΔᵀΣΔ + 4 tr M².
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from shrinkwise.errors import InputError, tail_probability
+from shrinkwise.loss.blackbox import probes as probing
+from shrinkwise.loss.blackbox.problem import Problem
+from shrinkwise.loss.blackbox.sure import Trial, require_finite
+from shrinkwise.loss.table import STEIN_MARGIN
+from shrinkwise.posteriors import chunks
+from shrinkwise.result import Fit
+
+PAIRED_ROWS = 20_000  # Beyond this, what rows share through the fit is a negligible part of tr M².
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`difference` estimates the first's loss minus the second's, with standard error `se`."""
+
+    difference: float
+    se: float
+    level: float = 0.95
+
+    def interval(self, level: float | None = None) -> tuple[float, float]:
+        reach = -float(ndtri(tail_probability(self.level if level is None else level))) * self.se
+        return self.difference - reach, self.difference + reach
+
+    @property
+    def confidence(self) -> float:
+        """The highest level at which the interval leaves out 0: a two-sided c-value."""
+        return float(2 * ndtr(abs(self.difference) / self.se) - 1) if self.se else 0.0
+
+    @property
+    def winner(self) -> Literal["first", "second", "undecided"]:
+        if self.confidence < self.level:
+            return "undecided"
+        return "first" if self.difference < 0 else "second"
+
+    def __repr__(self) -> str:
+        low, high = self.interval()
+        ahead = "first" if self.difference < 0 else "second"
+        verdict = "is" if self.winner == ahead else "may be"
+        return (
+            f"The {ahead} {verdict} closer to the truth (confidence {self.confidence:.1%}). "
+            f"The first's loss minus the second's is {self.difference:.4g} "
+            f"({100 * self.level:g}% range {low:.4g} to {high:.4g})."
+        )
+
+
+def compare(
+    first: Any,
+    second: Any,
+    y: Any = None,
+    sigma: Any = None,
+    *,
+    cov: Any = None,
+    calls: int | None = None,
+    level: float = 0.95,
+    rng: Any = 0,
+) -> Comparison:
+    """Compare two fits of one table, or two functions on `y`, as for `estimate_loss`."""
+    tail_probability(level)
+    if isinstance(first, Fit) and isinstance(second, Fit):
+        return Comparison(*_of_fits(first, second), level)
+    if y is None:
+        raise InputError("Pass two fits of one table, or two functions with y and sigma.")
+    problem = Problem.of(y, sigma, cov, rng)
+    one, other = Trial(first, problem), Trial(second, problem)
+    probes = probing.choose(problem, None if calls is None else calls - 2, rng)
+    gaps = (a - b for a, b in zip(one.responses(probes), other.responses(probes), strict=True))
+    traces, apart = probes.traces(gaps), one.residual - other.residual
+    require_finite(traces.first + traces.second)
+    one.require_repeatable()
+    other.require_repeatable()
+    lurch = one.lurch - other.lurch
+    difference = float(apart @ (one.residual + other.residual)) + lurch + 2 * traces.first
+    se = 2 * math.sqrt(
+        problem.noise.quadratic(apart) + traces.second + traces.probe_variance + lurch**2 / 16
+    )
+    return Comparison(
+        difference * problem.noise.unit**2, STEIN_MARGIN * se * problem.noise.unit**2, level
+    )
+
+
+def _of_fits(first: Fit, second: Fit) -> tuple[float, float]:
+    if first.loss.unbiased is None or second.loss.unbiased is None:
+        raise InputError("Fits to counts have no unbiased loss to compare. Use check_rates.")
+    columns, other = first.columns, second.columns
+    weights = [np.ones(len(c)) if c.weights is None else c.weights for c in (columns, other)]
+    pairs = (columns.x, other.x), (columns.se, other.se), weights
+    if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+        raise InputError("The two fits must be of the same estimates, errors and weights.")
+    rows = np.flatnonzero(columns.usable)
+    if not len(rows):
+        return 0.0, 0.0
+    unit, w = float(np.median(columns.se[rows])), weights[0][rows]
+    apart = w * (first.estimate - second.estimate)[rows] / unit
+    cov = first.cov if first.cov is not None else second.cov
+    noise = apart * columns.se[rows] ** 2 if cov is None else cov[np.ix_(rows, rows)] @ apart
+    # A fit's JΣ is its posterior covariance: sd² on the diagonal, and its shared part off it.
+    square = np.sum((w * (first.sd**2 - second.sd**2)[rows] / unit**2) ** 2)
+    if len(rows) <= PAIRED_ROWS:
+        one, two = (
+            np.hstack([fit.posteriors.shared(part).factor for part in chunks(rows)])
+            * np.sqrt(w)
+            / unit
+            for fit in (first, second)
+        )
+        whole = (
+            np.sum((one @ one.T) ** 2) + np.sum((two @ two.T) ** 2) - 2 * np.sum((one @ two.T) ** 2)
+        )
+        square += max(whole - np.sum((np.sum(one**2, axis=0) - np.sum(two**2, axis=0)) ** 2), 0)
+    se = 2 * math.sqrt(apart @ noise / unit**2 + square)
+    return first.loss.unbiased - second.loss.unbiased, STEIN_MARGIN * se * unit**2
