@@ -178,3 +178,14 @@ def test_interpolation_moves_no_row_by_a_hundredth_of_its_se(method, sized, monk
     assert np.max(np.abs(fast.sd - exact.sd) / np.where(fast.missing, exact.sd, se)) < 0.01
     assert fast.loss.unbiased == pytest.approx(exact.loss.unbiased, abs=1e-3 * exact.loss.raw)
     assert fast.loss.interval() == pytest.approx(exact.loss.interval(), rel=0.01)
+
+
+def test_interpolated_intervals_and_sign_rates(monkeypatch):
+    x, se, _ = simulate(6000, 5, 4, 0.8)
+    x[:3], se[3] = (40, -40, np.nan), 0
+    exact = sw.shrink(x, se)
+    monkeypatch.setattr(lookup, "FEWEST_ROWS", 1)
+    fast = sw.shrink(x, se)
+    assert fast.model.answers is not None
+    assert (np.abs(np.subtract(fast.interval(), exact.interval())) <= 0.01 * se).all()
+    assert_allclose(fast.lfsr, exact.lfsr, atol=2e-3)

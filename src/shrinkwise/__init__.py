@@ -13,11 +13,12 @@ from shrinkwise.result import Fit
 from shrinkwise.saved import load
 from shrinkwise.separately import by
 from shrinkwise.shrinking import shrink
+from shrinkwise.streaming import LazyFit
 from shrinkwise.tuning import tune
 
 __version__ = "0.1.0"
 __all__ = [
-    "Fit", "FitError", "InputError", "Loss", "ShrinkwiseError", "by", "check", "check_means",
-    "check_rates", "compare", "estimate_loss", "load", "methods", "plot", "shrink", "shrink_means",
-    "shrink_rates", "theory", "tune", "write_report",
+    "Fit", "FitError", "InputError", "LazyFit", "Loss", "ShrinkwiseError", "by", "check",
+    "check_means", "check_rates", "compare", "estimate_loss", "load", "methods", "plot", "shrink",
+    "shrink_means", "shrink_rates", "theory", "tune", "write_report",
 ]  # fmt: skip

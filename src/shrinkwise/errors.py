@@ -28,3 +28,7 @@ def tail_probability(level: float) -> float:
     if not 0 < finite_number(level, "level") < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return (1 - float(level)) / 2
+
+
+def cannot_stream(feature: str, remedy: str) -> InputError:
+    return InputError(f"{feature} needs all rows at once, so it cannot stream. {remedy}")

@@ -38,19 +38,16 @@ def fit_model(
     elif 0 < census.sized < census.usable:
         blank = count_rows(census.usable - census.sized)
         notes.append(f"{blank} with a blank size: treated as being of a typical size.")
-    return Model(rule.ready_for(sample), sample.units, sample.median_log_se), notes
+    return Model(rule, sample.units, sample.median_log_se).ready_for(sample), notes
 
 
 def reuse_model(model: Model, rows: Rows, census: Census) -> Model:
     """A stored model, made ready for new rows."""
     if model.units.size_unit and census.usable and not census.sized:
         raise InputError("The prior was fitted with a size for each row. Pass size again.")
-    rule = (
-        model.rule.ready_for(summarise_in(model.units, rows, census))
-        if census.usable
-        else model.rule
-    )
-    return replace(model, rule=rule, frozen=True)
+    if census.usable:
+        model = model.ready_for(summarise_in(model.units, rows, census))
+    return replace(model, frozen=True)
 
 
 def summarise_fit(

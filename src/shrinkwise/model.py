@@ -1,21 +1,22 @@
 """A fitted rule in the user's units, applied to any rows: usable, exact or missing."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
+from shrinkwise.answers import Answers, Quantiles, Tails
 from shrinkwise.arrays import Floats
 from shrinkwise.distribution import NormalMixture
+from shrinkwise.errors import tail_probability
 from shrinkwise.loss import Loss
 from shrinkwise.loss.table import LossSums, table_loss
-from shrinkwise.methods.base import Prior, Rule
+from shrinkwise.methods.base import NOT_STORED, Prior, Rule
 from shrinkwise.posterior import Jacobian, Posterior, join
-from shrinkwise.rows.block import Block, Units
+from shrinkwise.rows.block import NO_INFORMATION, Block, Units
 from shrinkwise.rows.columns import Columns
-
-NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the prior's sd.
+from shrinkwise.rows.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,20 @@ class Model:
     units: Units
     median_log_se: float
     frozen: bool = False
+    answers: Answers | None = field(default=None, metadata=NOT_STORED)
+
+    def ready_for(self, sample: Sample) -> "Model":
+        """With the tables that make a large sample fast."""
+        rule = self.rule.ready_for(sample)
+        answers = Answers(rule, self.units, sample.points) if rule.interpolates else None
+        return replace(self, rule=rule, answers=answers)
+
+    def prepare(self, level: float, above: float | None = None) -> None:
+        """Build the tables for an output now, so that each worker need not."""
+        tail = tail_probability(level)
+        for question in (Quantiles((tail, 1 - tail)), Tails(0.0), Tails(above or 0.0)):
+            if self.answers is not None:
+                self.answers.prepare(question)
 
     @cached_property
     def prior(self) -> Prior | None:

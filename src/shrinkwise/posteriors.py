@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
+from shrinkwise.answers import Quantiles, Question, Tails
 from shrinkwise.arrays import Floats, Indices, column_dots
 from shrinkwise.distribution import Law
+from shrinkwise.errors import tail_probability
 from shrinkwise.model import Model
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.source import in_threads
+from shrinkwise.rows.source import BLOCK_ROWS, in_threads
 
 ROWS_AT_ONCE = 1024
 
@@ -50,6 +53,11 @@ class Posteriors(ABC):
     def quantiles(self, levels: list[float], rows: Indices) -> Floats:
         return self.ask(lambda law: np.array([law.quantile(level) for level in levels]), rows)
 
+    def interval(self, level: float, rows: Indices) -> tuple[Floats, Floats]:
+        tail = tail_probability(level)
+        low, high = self.quantiles([tail, 1 - tail], rows)
+        return np.minimum(low, high), high
+
     def tails(self, value: float, rows: Indices) -> Floats:
         """P(θ ≤ value) and P(θ ≥ value)."""
         return self.ask(lambda law: np.array([law.at_most(value), law.at_least(value)]), rows)
@@ -68,6 +76,28 @@ class Plain(Posteriors):
 
     def law(self, rows: Indices) -> Law:
         return self.model.law(self.columns.take(rows))
+
+    def quantiles(self, levels: list[float], rows: Indices) -> Floats:
+        return self._looked_up(Quantiles(tuple(levels)), rows, super().quantiles, levels)
+
+    def tails(self, value: float, rows: Indices) -> Floats:
+        return self._looked_up(Tails(value), rows, super().tails, value)
+
+    def _looked_up(self, question: Question, rows: Indices, exactly: Any, argument: Any) -> Floats:
+        """From the model's table where it has one, and exactly for the rows that it leaves."""
+        answers = self.model.answers
+        if answers is None:
+            return exactly(argument, rows)
+        answers.prepare(question)
+        work = partial(self._look_up, question)
+        result = np.hstack(in_threads(work, np.array_split(rows, 1 + len(rows) // BLOCK_ROWS)))
+        if len(rest := np.flatnonzero(np.isnan(result[0]))):
+            result[:, rest] = exactly(argument, rows[rest])
+        return result
+
+    def _look_up(self, question: Question, rows: Indices) -> Floats:
+        assert self.model.answers is not None
+        return self.model.answers.look_up(question, self.model.standardise(self.columns.take(rows)))
 
     def shared(self, rows: Indices) -> Shared:
         columns = self.columns.take(rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from shrinkwise import decisions
 from shrinkwise.arrays import Floats, Indices, Mask
-from shrinkwise.errors import InputError, finite_number, tail_probability
+from shrinkwise.errors import InputError, finite_number
 from shrinkwise.loss import Loss
 from shrinkwise.methods.base import Prior
 from shrinkwise.posteriors import Posteriors
@@ -23,8 +23,44 @@ from shrinkwise.summary import Summary, html_table
 PREVIEW_ROWS = 10
 
 
+class Findings:
+    """What a fit says about its table as a whole."""
+
+    summary: Summary
+    model: Any
+
+    def __repr__(self) -> str:
+        return self.summary.text()
+
+    @property
+    def loss(self) -> Loss:
+        return self.summary.loss
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.summary.notes
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.summary.prior
+
+    @property
+    def log_likelihood(self) -> float:
+        """The marginal log-likelihood of the rows under the fitted prior; NaN without one."""
+        return self.summary.log_likelihood
+
+    @property
+    def saved(self) -> SavedPrior:
+        """The fitted prior, to pass as `method=` for new rows."""
+        return SavedPrior(self.summary.method.removesuffix(" (saved)"), self.prior, self.model)
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted prior as JSON, for `load`."""
+        self.saved.save(path)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit:
+class Fit(Findings):
     """Shrunk estimates, in the order of the input, and how wrong they still are.
 
     Wherever a method takes `rows`, that is a mask or a list of positions.
@@ -49,29 +85,9 @@ class Fit:
     def __len__(self) -> int:
         return len(self.estimate)
 
-    def __repr__(self) -> str:
-        return self.summary.text()
-
     def _repr_html_(self) -> str:
         rows = np.arange(min(len(self), PREVIEW_ROWS))
         return self.summary.html() + html_table({"id": self.ids[rows]} | self.figures(rows))
-
-    @property
-    def loss(self) -> Loss:
-        return self.summary.loss
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.summary.notes
-
-    @property
-    def prior(self) -> Prior | None:
-        return self.summary.prior
-
-    @property
-    def log_likelihood(self) -> float:
-        """The marginal log-likelihood of the rows under the fitted prior; NaN without one."""
-        return self.summary.log_likelihood
 
     @property
     def ids(self) -> np.ndarray:
@@ -90,9 +106,7 @@ class Fit:
 
     def interval(self, level: float = 0.95, *, rows: Any = None) -> tuple[Floats, Floats]:
         """Each row's central posterior interval."""
-        tail = tail_probability(level)
-        low, high = self.posteriors.quantiles([tail, 1 - tail], self._rows(rows))
-        return np.minimum(low, high), high
+        return self.posteriors.interval(level, self._rows(rows))
 
     def robust_interval(self, level: float = 0.95) -> RobustIntervals:
         """Intervals that hold whatever the prior, about a linear estimate of their own."""
@@ -153,15 +167,6 @@ class Fit:
         """Draws of the whole table from its posterior, as an array (count, rows)."""
         return decisions.draw(self.posteriors, self._rows(), count, np.random.default_rng(rng))
 
-    @property
-    def saved(self) -> SavedPrior:
-        """The fitted prior, to pass as `method=` for new rows."""
-        return SavedPrior(self.summary.method.removesuffix(" (saved)"), self.prior, self.model)
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted prior as JSON, for `load`."""
-        self.saved.save(path)
-
     def to_frame(self, level: float = 0.95) -> Any:
         """The input's columns, then shrunk, sd, lower, upper and lfsr, as its kind of frame.
 
@@ -172,24 +177,13 @@ class Fit:
 
     def to_columns(self, level: float = 0.95, *, status: bool = False) -> dict[str, np.ndarray]:
         """The columns that `to_frame` adds; with `status`, that one too even if all rows are ok."""
-        lower, upper = self.interval(level)
-        columns: dict[str, np.ndarray] = {"shrunk": self.estimate, "sd": self.sd}
-        columns |= {"lower": lower, "upper": upper, "lfsr": self.lfsr}
-        if marks := self.marks:
-            columns["status"] = np.select(list(marks.values()), list(marks), "ok")
-        elif status:
-            columns["status"] = np.full(len(self), "ok")
-        return columns
+        marks = self.marks if status or self.marks else None
+        return added_columns(self.estimate, self.sd, self.posteriors, marks, level)
 
     @property
     def marks(self) -> dict[str, Mask]:
         """Each status that some row has, with its rows."""
-        marks = {
-            "missing": self.missing,
-            "exact": self.columns.exact,
-            "blank covariate": self.incomplete,
-        }
-        return {name: rows for name, rows in marks.items() if rows is not None and rows.any()}
+        return marks_of(self.columns, self.incomplete)
 
     def figures(self, rows: Indices, level: float = 0.95) -> dict[str, Floats]:
         """The numbers that a table of these rows shows to a reader."""
@@ -216,3 +210,30 @@ class Fit:
     def _groups(self, within: Any) -> Indices:
         groups = self.covariates.groups if within is None else self.inputs.labels("within", within)
         return np.zeros(len(self), dtype=np.intp) if groups is None else groups.with_blanks_apart()
+
+
+def marks_of(columns: Columns, incomplete: Mask | None = None) -> dict[str, Mask]:
+    marks = {"missing": columns.missing, "exact": columns.exact, "blank covariate": incomplete}
+    return {name: rows for name, rows in marks.items() if rows is not None and rows.any()}
+
+
+def added_columns(
+    estimate: Floats,
+    sd: Floats,
+    posteriors: Posteriors,
+    marks: dict[str, Mask] | None,
+    level: float,
+) -> dict[str, np.ndarray]:
+    rows = np.arange(len(estimate))
+    lower, upper = posteriors.interval(level, rows)
+    lfsr = posteriors.tails(0.0, rows).min(axis=0)
+    columns: dict[str, np.ndarray] = {
+        "shrunk": estimate,
+        "sd": sd,
+        "lower": lower,
+        "upper": upper,
+        "lfsr": lfsr,
+    }
+    if marks is not None:
+        columns["status"] = np.select([*marks.values(), rows >= 0], [*marks, "ok"], "")
+    return columns

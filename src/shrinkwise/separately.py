@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from shrinkwise.arrays import Indices
-from shrinkwise.errors import InputError, ShrinkwiseError
+from shrinkwise.errors import FitError, InputError, ShrinkwiseError
 from shrinkwise.rows.inputs import Inputs
 
 T = TypeVar("T")
@@ -47,4 +47,6 @@ def among(level: Any, named: bool = True) -> Iterator[None]:
     except ShrinkwiseError as error:
         if not named:
             raise
-        raise type(error)(f"Among the rows of {level!r}: {error}") from error
+        raise (FitError if isinstance(error, FitError) else InputError)(
+            f"Among the rows of {level!r}: {error}"
+        ) from error

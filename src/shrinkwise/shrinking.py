@@ -1,14 +1,15 @@
 """The main verb: fit a method to a table, and report the loss of the result."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from shrinkwise import methods
 from shrinkwise.arrays import Floats, Mask
-from shrinkwise.errors import InputError, finite_number
-from shrinkwise.fitting import FEWEST_ROWS, fit_model, reuse_model, summarise_fit, take_census
+from shrinkwise.errors import InputError, cannot_stream, finite_number
+from shrinkwise.fitted import Fitted
+from shrinkwise.fitting import FEWEST_ROWS, summarise_fit, take_census
 from shrinkwise.methods.base import Method
 from shrinkwise.methods.variances import moderated
 from shrinkwise.model import Model, Scored
@@ -18,14 +19,23 @@ from shrinkwise.rows import noise
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.design import Covariates, Design
 from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.reading import read_columns
 from shrinkwise.rows.sample import Census
 from shrinkwise.rows.source import MemoryRows, serial_blas
 from shrinkwise.saved import SavedPrior
+from shrinkwise.streaming import LazyFit, is_lazy, shrink_lazily
 from shrinkwise.structured import StructuredModel, fit_structured
 from shrinkwise.summary import Summary, count_rows
 
+if TYPE_CHECKING:
+    from polars import LazyFrame
 
-def shrink(
+
+@overload
+def shrink(x: Any, se: Any = None, *, data: "LazyFrame", **options: Any) -> LazyFit: ...
+@overload
+def shrink(x: Any, se: Any = None, **options: Any) -> Fit: ...
+def shrink(  # type: ignore[misc]
     x: Any,
     se: Any = None,
     *,
@@ -42,7 +52,7 @@ def shrink(
     df: Any = None,
     cov: Any = None,
     weights: Any = None,
-) -> Fit:
+) -> Any:
     """Shrink estimates x ~ N(θ, se²) toward each other, and estimate Σ w (estimate − θ)².
 
     A column is an array, a list, a series, the name of a column of `data`, or one value for all.
@@ -50,7 +60,8 @@ def shrink(
     Args:
         x: The column of estimates.
         se: Their standard errors.
-        data: A pandas, polars or Arrow frame.
+        data: A pandas, polars or Arrow frame. A lazy polars frame or a Dask frame is streamed,
+            and gives a `LazyFit` in place of a `Fit`.
         method: A name from `methods.BY_NAME`, a method object, a marginal from `theory`, or a
             prior from `load`.
         center: The value to shrink toward. By default it is fitted.
@@ -67,6 +78,20 @@ def shrink(
         cov: The covariance matrix of correlated errors, in place of `se`.
         weights: Each row's weight w in the loss. They do not change the estimates.
     """
+    if is_lazy(data):
+        whole = {
+            "covariates": covariates,
+            "categories": categories,
+            "groups": groups,
+            "df": df,
+            "cov": cov,
+        }
+        if given := [name for name, value in whole.items() if value is not None]:
+            raise cannot_stream(given[0], "Collect the frame, and shrink that.")
+        errors = {"se": se, "variance": variance, "ci": ci, "ci_level": ci_level}
+        return shrink_lazily(
+            data, method, center, {"x": x, "size": size, "weights": weights} | errors
+        )
     inputs = Inputs(data)
     columns = read_columns(inputs, x, se, variance, ci, ci_level, df, cov, size, weights)
     if cov is not None:
@@ -79,23 +104,6 @@ def shrink(
     return shrink_table(table, method, center)
 
 
-def read_columns(
-    inputs: Inputs, x: Any, se: Any, variance: Any = None, ci: Any = None, ci_level: float = 0.95,
-    df: Any = None, cov: Any = None, size: Any = None, weights: Any = None,
-) -> Columns:  # fmt: skip
-    noise.one_way(se=se, variance=variance, ci=ci, cov=cov)
-    if df is not None and cov is not None:
-        raise InputError("df does not work with cov, which is taken as known. Pass one of them.")
-    x, df = inputs.numbers("x", x), inputs.optional("df", df)
-    if variance is not None:
-        se = noise.from_variance(inputs.numbers("variance", variance), inputs.names["variance"])
-    elif ci is not None:
-        se = noise.from_interval(inputs, x, ci, ci_level, df)
-    se = inputs.numbers("se", np.nan if se is None else se)
-    size, weights = inputs.optional("size", size), inputs.optional("weights", weights)
-    return Columns(x, se, size, np.arange(len(x)), weights, df)
-
-
 @dataclass(frozen=True)
 class Table:
     columns: Columns
@@ -105,25 +113,18 @@ class Table:
 
 
 def shrink_table(table: Table, method: Any, center: float | None) -> Fit:
-    center = None if center is None else finite_number(center, "center")
-    census = take_census(MemoryRows(table.columns))
+    rows = MemoryRows(table.columns)
     if isinstance(method, SavedPrior):
         if center is not None or table.cov is not None:
             raise InputError("A saved prior takes neither center nor cov. Leave them out.")
-        return _apply(table, census, method)
-    chosen = methods.resolve(method)
-    if census.usable >= FEWEST_ROWS and (table.covariates or table.cov is not None):
-        return _structured(table, census, chosen, center)
-    with serial_blas():
-        model, notes = fit_model(MemoryRows(table.columns), census, chosen, center)
-    return _plain(table, census, model, chosen.name, notes)
-
-
-def _plain(table: Table, census: Census, model: Model, name: str, notes: list[str]) -> Fit:
-    with serial_blas():
-        scored = Scored.join(list(MemoryRows(table.columns).map(model.score)))
-    summary = summarise_fit(name, model, census, scored.sums, notes)
-    return _fit(table, scored, summary, Plain(model, table.columns), model)
+        if not isinstance(method.model, Model):
+            return _apply(table, take_census(rows), method)
+    elif (table.covariates or table.cov is not None) and table.columns.usable.sum() >= FEWEST_ROWS:
+        center = None if center is None else finite_number(center, "center")
+        return _structured(table, take_census(rows), methods.resolve(method), center)
+    fitted = Fitted.of(rows, method, center)
+    scored, posteriors = fitted.score(table.columns), Plain(fitted.model, table.columns)
+    return _fit(table, scored, fitted.summary(scored.sums), posteriors, fitted.model)
 
 
 def _structured(table: Table, census: Census, method: Method, center: float | None) -> Fit:
@@ -140,9 +141,6 @@ def _structured(table: Table, census: Census, method: Method, center: float | No
 
 
 def _apply(table: Table, census: Census, saved: SavedPrior) -> Fit:
-    if isinstance(saved.model, Model):
-        model = reuse_model(saved.model, MemoryRows(table.columns), census)
-        return _plain(table, census, model, saved.name, [])
     if isinstance(saved.model, dict):
         raise InputError(f"This holds a prior for each of {list(saved.model)}. Pass .model[level].")
     if not isinstance(saved.model, StructuredModel):

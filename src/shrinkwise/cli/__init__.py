@@ -1,8 +1,10 @@
 """The command line."""
 
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -24,14 +26,30 @@ for command in (shrink, apply, check, risk, paper, demo):
     app.command(command)
 
 
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """So that a job which is killed politely removes its drafts, as it does on Ctrl-C."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with _unwinding_on_termination():
+            app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Keep Python's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ShrinkwiseError, CycloptsError, OSError) as error:
         print(f"shrinkwise: {printable(error)}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print(
+            "shrinkwise: Out of memory. Put the rows in a folder, to stream them.", file=sys.stderr
+        )
         return 2
     return 0

@@ -74,12 +74,14 @@ class Outputs:
     def stream(self) -> IO[str]:
         return sys.stderr if self.output == STANDARD_STREAM else sys.stdout
 
-    def check(self, *inputs: Path) -> None:
+    def check(self, *inputs: Path, streamed: bool = False) -> None:
         """Before any work is done."""
         tail_probability(self.level)
         paths = [path for path in (self.output, self.report, self.plot, self.save) if path]
         for path in paths:
-            check_destination(path, *inputs)
+            check_destination(
+                path, *inputs, folder=streamed and path is self.output and not path.suffix
+            )
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("Two outputs have the same path. Give each its own.")
         if self.plot:
@@ -119,10 +121,8 @@ class Outputs:
             if self.output:
                 write_table(self.frame(parts, table, by, seed), self.output)
 
-    def frame(
-        self, parts: list[Part], table: Table, by: str | None, seed: int, status: bool = False
-    ) -> pl.DataFrame:
-        status = status or any(part.fit.marks for part in parts)
+    def frame(self, parts: list[Part], table: Table, by: str | None, seed: int) -> pl.DataFrame:
+        status = any(part.fit.marks for part in parts)
         given = table.for_output(typed=self.output is not None and keeps_types(self.output))
         frames = []
         for part in parts:
@@ -138,14 +138,7 @@ class Outputs:
                     f"draw_{k + 1}": row
                     for k, row in enumerate(part.fit.draws(self.draws, rng=seed))
                 }
-            frames.append(
-                base.hstack(
-                    [
-                        pl.Series(unused_name(k, base.columns), v, nan_to_null=True)
-                        for k, v in added.items()
-                    ]
-                )
-            )
+            frames.append(with_added(base, added))
         if len(parts) == 1 or units:
             return pl.concat(frames)
         return pl.concat(frames)[np.argsort(np.concatenate([part.rows for part in parts]))]
@@ -183,6 +176,13 @@ class Outputs:
         lines += ["", *([f"{caption}:"] if caption else [])]
         lines.append(text_table(names | row_figures(fit, rows, self.level) | asked, len(names)))
         return printable(f"{_heading(by, part)}: " * bool(by) + "\n".join(lines))
+
+
+def with_added(frame: pl.DataFrame, added: dict[str, np.ndarray]) -> pl.DataFrame:
+    names = [unused_name(name, frame.columns) for name in added]
+    return frame.hstack(
+        [pl.Series(n, v, nan_to_null=True) for n, v in zip(names, added.values(), strict=True)]
+    )
 
 
 def _heading(by: str | None, part: Part) -> str:

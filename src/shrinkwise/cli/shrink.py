@@ -1,7 +1,7 @@
 """`shrinkwise shrink`, `apply` and `check`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,9 @@ from shrinkwise.arrays import Indices
 from shrinkwise.cli.outputs import Outputs, Part
 from shrinkwise.cli.questions import Questions
 from shrinkwise.cli.source import Names, Source, column_or_number, take
-from shrinkwise.errors import InputError
+from shrinkwise.cli.streamed import obstacles, run_streamed
+from shrinkwise.errors import InputError, cannot_stream
+from shrinkwise.files.partitions import several_files
 from shrinkwise.files.table import Table
 from shrinkwise.means import shrink_means
 from shrinkwise.rates import shrink_rates
@@ -23,7 +25,24 @@ from shrinkwise.separately import among, split_rows
 from shrinkwise.summary import printable
 
 File = Annotated[Path, Parameter(allow_leading_hyphen=True)]
-NO_COLUMNS, NO_QUESTIONS, SUMMARY_ONLY = Source(), Questions(), Outputs()
+STREAMED_BYTES = 256 << 20  # One file beyond this is streamed, if the options allow.
+
+
+@Parameter(name="*", group="Large tables")
+@dataclass(frozen=True)
+class Running:
+    """Where the work is done.
+
+    Attributes:
+        scheduler: The address of a Dask scheduler whose workers see the same paths.
+        in_memory: Read a folder or a pattern whole, for options that cannot stream.
+    """
+
+    scheduler: str | None = None
+    in_memory: bool = False
+
+
+NO_COLUMNS, NO_QUESTIONS, SUMMARY_ONLY, HERE = Source(), Questions(), Outputs(), Running()
 
 
 def shrink(
@@ -35,11 +54,13 @@ def shrink(
     source: Source = NO_COLUMNS,
     questions: Questions = NO_QUESTIONS,
     outputs: Outputs = SUMMARY_ONLY,
+    running: Running = HERE,
 ) -> None:
     """Shrink a table of estimates and report how wrong the result still is.
 
     Args:
-        file: A CSV, TSV, gzip, Parquet or xlsx file, or - for standard input.
+        file: A CSV, TSV, gzip, Parquet or xlsx file,
+            a folder or a pattern, or - for standard input.
         method: auto, james-stein, normal, point-normal, point-laplace, scale-mixture, npmle
             or harmonic.
         center: The value to shrink toward. By default it is fitted.
@@ -47,7 +68,7 @@ def shrink(
     if center is not None and source.verb is shrink_rates:
         raise InputError("The centre of rates is always fitted. Leave out --center.")
     options = {"method": method} | ({} if center is None else {"center": center})
-    _run(file, source, lambda _: options, questions, outputs)
+    _run(file, source, lambda _: options, questions, outputs, running)
 
 
 def apply(
@@ -58,6 +79,7 @@ def apply(
     source: Source = NO_COLUMNS,
     questions: Questions = NO_QUESTIONS,
     outputs: Outputs = SUMMARY_ONLY,
+    running: Running = HERE,
 ) -> None:
     """Shrink new rows with a saved prior. Columns have the names that they had when it was saved.
 
@@ -65,7 +87,7 @@ def apply(
         prior: A file that shrink --save wrote.
         file: The new rows.
     """
-    outputs.check(prior)
+    outputs.check(prior, streamed=True)
     saved = load(prior)
     source = source.over(saved.options)
 
@@ -78,7 +100,7 @@ def apply(
             )
         return {"method": saved.model[level or ""]}
 
-    _run(file, source, options, questions, outputs)
+    _run(file, source, options, questions, outputs, running)
 
 
 def _levels(table: Table, by: str | None) -> dict[str | None, Indices]:
@@ -93,9 +115,21 @@ def _run(
     options: Callable[[str | None], dict[str, Any]],
     questions: Questions,
     outputs: Outputs,
+    running: Running,
 ) -> None:
-    outputs.check(file, *([source.cov] if source.cov else []))
-    table = source.read(file)
+    several = several_files(file)
+    files, against = several or [file], obstacles(source, questions, outputs)
+    large = file.is_file() and file.stat().st_size > STREAMED_BYTES and not against
+    streamed = bool(several or running.scheduler or large) and not running.in_memory
+    outputs.check(*files, *([source.cov] if source.cov else []), streamed=streamed)
+    if several and outputs.output and file.resolve() in outputs.output.resolve().parents:
+        raise InputError("The output would join the input's folder. Write it elsewhere.")
+    if streamed:
+        if against:
+            raise cannot_stream(against[0], "If the rows fit in memory, add --in-memory.")
+        run_streamed(files, running.scheduler, source, options(None), questions.above, outputs)
+        return
+    table = source.read(files)
     arguments, parts = source.arguments(table), []
     marked = None if questions.select is None else table.labels(questions.select)
     for level, rows in _levels(table, source.by).items():
@@ -142,7 +176,7 @@ def check(
         seed: The seed of the thinning.
         json: Print the scores as JSON.
     """
-    table = source.read(file)
+    table = source.read(several_files(file) or [file])
     arguments, later = source.arguments(table), column_or_number(table, second)
     verb: Callable[..., checking.Check] = checking.check
     if source.verb is shrink_rates:

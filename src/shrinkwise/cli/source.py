@@ -126,8 +126,19 @@ class Source:
             *(value for value in self.given().values() if isinstance(value, str)),
         ]
 
-    def read(self, file: Path) -> Table:
-        table = Table(read_frame(file, self.wanted, self.sheet), self.decimal)
+    def read(self, files: list[Path]) -> Table:
+        frames = [read_frame(file, self.wanted, self.sheet) for file in files]
+        if len(frames) == 1:
+            return self.table(frames[0])
+        for file, frame in zip(files, frames, strict=True):
+            if set(frame.columns) != set(frames[0].columns):
+                raise InputError(
+                    f"{str(file)!r} has other columns than the first file. Give all the same."
+                )
+        return self.table(pl.concat(frames, how="diagonal_relaxed"))
+
+    def table(self, frame: pl.DataFrame) -> Table:
+        table = Table(frame, self.decimal)
         if not self.keep_totals:
             table.refuse_totals(self.measured)
         return table

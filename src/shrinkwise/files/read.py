@@ -144,10 +144,14 @@ def column_names(header: Sequence[str]) -> list[str]:
     return [name if name.strip() or k == 0 else f"unnamed {k + 1}" for k, name in enumerate(header)]
 
 
-def without_empty(frame: pl.DataFrame) -> pl.DataFrame:
+def without_empty(frame: pl.DataFrame, columns_too: bool = True) -> pl.DataFrame:
     """Without the rows, and the unnamed columns, that hold nothing."""
-    filled = frame.select(pl.all().str.contains(r"\S").fill_null(False))
-    empty = [
-        c.name for c in filled if (c.name.startswith("unnamed ") or not c.name) and not c.any()
+    if not len(frame):
+        return frame
+    unnamed = [
+        name for name in frame.columns if columns_too and (not name or name.startswith("unnamed "))
     ]
-    return frame.filter(filled.select(pl.any_horizontal(pl.all())).to_series()).drop(empty)
+    frame = frame.drop([name for name in unnamed if not frame[name].str.contains(r"\S").any()])
+    if frame[:, 0].str.contains(r"\S").fill_null(False).all():
+        return frame
+    return frame.filter(pl.any_horizontal(pl.all().str.contains(r"\S").fill_null(False)))

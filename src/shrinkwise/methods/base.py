@@ -37,6 +37,11 @@ class Rule(ABC):
         """As many rows as keep the temporaries of `posterior` in cache."""
         return 1 << 14
 
+    @property
+    def interpolates(self) -> bool:
+        """Whether quantiles are costly, and smooth in x and se alone, so that a table may serve."""
+        return False
+
     def ready_for(self, sample: Sample) -> "Rule":
         """The same rule, with whatever makes it fast on this table."""
         return self

@@ -11,7 +11,7 @@ from shrinkwise.result import Fit
 
 def leading_rows(fit: Fit, whole: int, count: int) -> tuple[Indices, str]:
     """Up to `whole` rows in their own order, or else the `count` highest; and a heading."""
-    if len(fit) <= whole:
+    if fit.summary.rows <= whole:
         return np.arange(len(fit)), ""
     order = np.where(fit.missing, np.inf, -fit.estimate)
     highest = np.sort(np.argpartition(order, count)[:count])

@@ -8,6 +8,8 @@ import numpy as np
 from shrinkwise.arrays import Floats, Indices, PerRow
 from shrinkwise.rows.columns import Columns
 
+NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the prior's sd.
+
 
 @dataclass(frozen=True)
 class Block(PerRow):
@@ -28,6 +30,9 @@ class Block(PerRow):
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def __add__(self, other: "Block") -> "Block":
+        return Block.join([self, other])
 
     def chunks(self, rows: int) -> Iterator["Block"]:
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))

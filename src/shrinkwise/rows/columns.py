@@ -67,15 +67,27 @@ class Columns(PerRow):
             )
 
 
+class BadRows(InputError):
+    """Names a column and its first bad rows, counted from 1."""
+
+    def __init__(self, subject: str, first: list[tuple[int, str]], count: int, remedy: str) -> None:
+        super().__init__(subject, first, count, remedy)
+
+    def describe(self, rows_before: int = 0) -> str:
+        subject, first, count, remedy = self.args
+        shown = ", ".join(f"{rows_before + row + 1} ({value})" for row, value in first)
+        more = f" and {count - len(first):,} more" if count > len(first) else ""
+        return f"{subject} in row{'s' if count > 1 else ''} {shown}{more}. {remedy}"
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
 def refuse_rows(bad: Mask, values: Any, name: str, problem: str, remedy: str) -> None:
-    """Raise an error that names the column and its first bad rows, counted from 1."""
-    if not bad.any():
-        return
-    rows = np.flatnonzero(bad)
-    shown = ", ".join(f"{i + 1} ({_show(values[int(i)])})" for i in rows[:ROWS_NAMED])
-    more = f" and {len(rows) - ROWS_NAMED:,} more" if len(rows) > ROWS_NAMED else ""
-    plural = "s" if len(rows) > 1 else ""
-    raise InputError(f"Column {name!r} {problem} in row{plural} {shown}{more}. {remedy}")
+    if bad.any():
+        rows = np.flatnonzero(bad)
+        first = [(row, _show(values[row])) for row in rows[:ROWS_NAMED].tolist()]
+        raise BadRows(f"Column {name!r} {problem}", first, len(rows), remedy)
 
 
 def _show(value: Any) -> str:

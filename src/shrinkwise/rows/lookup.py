@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shrinkwise.arrays import Floats, weighted_quantile
-from shrinkwise.rows.block import Block
+from shrinkwise.rows.block import NO_INFORMATION, Block
+from shrinkwise.rows.source import in_threads
 
 #: From rows to an array (quantities, rows) of values whose natural scale is 1.
 RowFunction = Callable[[Block], Floats]
 
 FEWEST_ROWS = 100_000  # Below this, building the grid costs more than it saves.
-TOLERANCE = 1.5e-3
 Z_NODES, SE_NODES = 256, 96
 Z_BEND = 6.0  # The grid is even in z up to about here, and geometric beyond.
-EXACT_CHUNK = 512
+EXACT_CHUNK = 768
 
 
 def _coordinates(x: Floats, log_se: Floats) -> Floats:
@@ -38,8 +38,8 @@ class Lookup:
     values: Floats
 
     @classmethod
-    def of(cls, function: RowFunction, points: Block, checked: int) -> "Lookup":
-        """The first `checked` quantities are held to the tolerance. All rows must share a df."""
+    def of(cls, function: RowFunction, points: Block, tolerance: float) -> "Lookup":
+        """The first two quantities are held to the tolerance. All rows must share a df."""
         places = _coordinates(points.x, points.log_se)
         low, high = np.array([weighted_quantile(p, points.weight, [1e-3, 0.999]) for p in places]).T
         low, high, shape = low - 0.05, high + 0.05, np.array([SE_NODES, Z_NODES])
@@ -49,32 +49,31 @@ class Lookup:
         nodes = Block(x, np.exp(2 * log_se), np.ones(len(x)), log_se, np.zeros(len(x)))
         if points.df is not None:
             nodes = replace(nodes, df=np.full(len(x), points.df[0]))
-        values = in_chunks(function, nodes).reshape(-1, *shape)
+        values = np.hstack(in_threads(function, list(nodes.chunks(EXACT_CHUNK)))).reshape(
+            -1, *shape
+        )
 
         inner = values[:, 1:-1, 1:-1]
         across = values[:, 2:, 1:-1] + values[:, :-2, 1:-1] - 2 * inner
         along = values[:, 1:-1, 2:] + values[:, 1:-1, :-2] - 2 * inner
         # Linear interpolation errs by up to ⅛ of a second difference, and by 1/12 on average.
         # Taking the average off the nodes keeps sums over many rows, such as SURE, unbiased.
-        trusted = (np.abs(across) + np.abs(along))[:checked].max(axis=0) < 8 * TOLERANCE
+        trusted = (np.abs(across) + np.abs(along))[:2].max(axis=0) < 8 * tolerance
         table = np.full(values.shape, np.nan)
         table[:, 1:-1, 1:-1] = np.where(trusted, inner - (across + along) / 12, np.nan)
         return cls(low - step, step, table.reshape(len(table), -1))
 
-    def __call__(self, function: RowFunction, block: Block, like: Block) -> Floats:
-        """`like` holds, for each row, one on the grid's terms that has the same values."""
-        place = (_coordinates(like.x, like.log_se) - self.start[:, None]) / self.step[:, None]
+    def interpolate(self, block: Block) -> Floats:
+        """NaN for the rows that need the function itself."""
+        place = (_coordinates(block.x, block.log_se) - self.start[:, None]) / self.step[:, None]
         place = np.clip(place, 0, [[SE_NODES - 1.001], [Z_NODES - 1.001]])
         cell = place.astype(np.intp)
         (down, right), node = place - cell, cell[0] * Z_NODES + cell[1]
+        node[block.variance >= NO_INFORMATION**2] = 0
         result = np.empty((len(self.values), len(block)))
         for row, values in zip(result, self.values, strict=True):
             a, b, c, d = (values[k:].take(node) for k in (0, 1, Z_NODES, Z_NODES + 1))
             a += right * (b - a)
             c += right * (d - c)
             row[:] = a + down * (c - a)
-        # A row with no weight may be a missing one, whose variance is not that of its log_se.
-        exact = np.flatnonzero(np.isnan(result[0]) | (block.weight == 0))
-        if len(exact):
-            result[:, exact] = in_chunks(function, block.take(exact))
         return result

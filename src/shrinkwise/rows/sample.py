@@ -101,7 +101,7 @@ def summarise(rows: Rows, census: Census, center: float | None) -> Sample:
 def _points(rows: Rows, census: Census, units: Units) -> Block:
     if census.usable > EXACT_ROWS:
         return rows.total(partial(_cells, units)).points()
-    return Block.join(list(rows.map(partial(standard_rows, units))))
+    return rows.total(partial(standard_rows, units))
 
 
 def _cells(units: Units, columns: Columns) -> Cells:

@@ -1,8 +1,9 @@
-"""Where rows live. Everything that reads a whole table does so through `Rows.map`."""
+"""Where rows live. A fit reads its table only through `Rows.total`."""
 
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache, reduce
@@ -17,26 +18,24 @@ BLOCK_ROWS = 1 << 16
 MAX_THREADS = 8
 
 
-class Rows:
+class Rows(ABC):
     """A table that is read a block at a time."""
 
-    def map(self, work: Callable[[Columns], T]) -> Iterator[T]:
-        """`work` of each block, in order."""
-        raise NotImplementedError
-
+    @abstractmethod
     def total(self, work: Callable[[Columns], T]) -> T:
         """The sum of `work` over the blocks."""
-        return reduce(operator.add, self.map(work))
 
 
 class MemoryRows(Rows):
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
 
-    def map(self, work: Callable[[Columns], T]) -> Iterator[T]:
+    def map(self, work: Callable[[Columns], T]) -> list[T]:
         starts = range(0, len(self.columns), BLOCK_ROWS)
-        blocks = [self.columns.take(slice(start, start + BLOCK_ROWS)) for start in starts]
-        return iter(in_threads(work, blocks))
+        return in_threads(work, [self.columns.take(slice(k, k + BLOCK_ROWS)) for k in starts])
+
+    def total(self, work: Callable[[Columns], T]) -> T:
+        return reduce(operator.add, self.map(work))
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

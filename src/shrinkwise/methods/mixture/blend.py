@@ -13,7 +13,7 @@ from shrinkwise.arrays import Floats
 from shrinkwise.distribution import NormalMixture
 from shrinkwise.methods.base import NOT_STORED, Prior, Rule
 from shrinkwise.methods.mixture.describe import describe
-from shrinkwise.methods.mixture.model import CURVED, LINEAR, Terms
+from shrinkwise.methods.mixture.model import CURVED, LINEAR, Term, Terms
 from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.solver import Solution
 from shrinkwise.methods.mixture.tabulated import Tabulated
@@ -76,6 +76,12 @@ class Blend(Rule):
         if sample.rows < lookup.FEWEST_ROWS or (df is not None and np.ptp(df) > 0):
             return self
         return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
+
+    @property
+    def interpolates(self) -> bool:
+        return bool(self.tables) and not any(
+            p.has_point_mass or Term.SPREAD_SIZE in p.free for p in self.priors
+        )
 
     @property
     def rows_at_once(self) -> int:

@@ -35,6 +35,11 @@ class MixturePrior:
     def mass(self) -> Floats:
         return self.family.spread_out(self.weights / self.weights.sum()) * self.family.shares
 
+    @property
+    def has_point_mass(self) -> bool:
+        """One at a fitted centre is spread by that centre's error; one at a given centre stays."""
+        return not self.family.variances.all() and Term.CENTER not in self.free
+
     def _kernel(self, block: Block) -> Kernel:
         kernel = Kernel(self.family, self.values, block, self.mass)
         kernel.density /= kernel.density.sum(axis=0)
@@ -116,8 +121,8 @@ class MixturePrior:
         ratio = 1 if kernel.noise_ratio is None else kernel.noise_ratio
         widened = kept * ratio * block.variance + (1 - kept) ** 2 * blur
         widened += self._posterior(kernel, block).fit_variance
-        if not any(term < Term.SPREAD for term in self.free):
-            widened[self.family.variances == 0] = 0  # A point mass at a given centre stays one.
+        if self.has_point_mass:
+            widened[self.family.variances == 0] = 0
         return NormalMixture(kernel.density, means, np.sqrt(widened))
 
     def at(self, block: Block) -> NormalMixture:

@@ -12,6 +12,8 @@ from shrinkwise.posterior import Posterior
 from shrinkwise.rows.block import Block
 from shrinkwise.rows.lookup import Lookup, in_chunks
 
+TOLERANCE = 1.5e-3  # Of the row's se.
+
 
 def _moments(prior: MixturePrior, block: Block) -> Floats:
     """The shift, the sd and the sd of the squared error, in units of the row's se."""
@@ -37,13 +39,15 @@ class Tabulated:
 
     @classmethod
     def of(cls, prior: MixturePrior, points: Block) -> "Tabulated":
-        lookup = Lookup.of(partial(_moments, prior), _at_typical_size(prior, points), checked=2)
+        lookup = Lookup.of(partial(_moments, prior), _at_typical_size(prior, points), TOLERANCE)
         slope = in_chunks(lambda chunk: prior.posterior(chunk).slope[:, None], points).sum(axis=1)
         return cls(prior, lookup, slope / points.weight.sum())
 
     def posterior(self, block: Block) -> Posterior:
-        like = _at_typical_size(self.prior, block)
-        shift, sd, root, *likely_se = self.lookup(partial(_moments, self.prior), block, like)
+        moments = self.lookup.interpolate(_at_typical_size(self.prior, block))
+        if len(rest := np.flatnonzero(np.isnan(moments[0]))):
+            moments[:, rest] = in_chunks(partial(_moments, self.prior), block.take(rest))
+        shift, sd, root, *likely_se = moments
         noise, none = block.variance, np.empty((0, len(block)))
         likely_noise = noise * likely_se[0] ** 2 if likely_se else noise
         slope = self.slope_per_row * block.weight.sum()
@@ -53,12 +57,12 @@ class Tabulated:
 
 
 def _at_typical_size(prior: MixturePrior, block: Block) -> Block:
-    """Rows of the typical size that have the same posterior, in units of their se."""
+    """The x and log se of a row of typical size that has the same posterior, in units of se."""
     if Term.SPREAD_SIZE not in prior.free:
         return block
     typical = replace(block, log_size=np.zeros(len(block)))
     center, spread = center_and_spread(prior.values, block)
     typical_center, typical_spread = center_and_spread(prior.values, typical)
     ratio = typical_spread / spread
-    x, variance = typical_center + ratio * (block.x - center), ratio**2 * block.variance
-    return replace(typical, x=x, variance=variance, log_se=block.log_se + np.log(ratio))
+    x = typical_center + ratio * (block.x - center)
+    return replace(typical, x=x, log_se=block.log_se + np.log(ratio))

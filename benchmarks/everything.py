@@ -1,0 +1,125 @@
+"""Time every feature, through Python and through the command line."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import ndimage
+from timing import best_seconds
+
+import shrinkwise as sw
+from shrinkwise import theory
+
+PROGRAM = [sys.executable, "-m", "shrinkwise"]
+
+
+def make_frame(n):
+    """A shape that nothing was tuned on: skewed effects, and errors from log-normal sample sizes."""
+    rng = np.random.default_rng(n + 99)
+    trials = np.ceil(rng.lognormal(5, 0.9, n))
+    se, z, group = (
+        rng.uniform(9, 14, n) / trials**0.5,
+        rng.normal(size=n),
+        rng.integers(n // 10 + 1, size=n),
+    )
+    theta = rng.gamma(0.6, 2, n) + 0.3 * z + rng.normal(0, 0.5, n // 10 + 1)[group]
+    hits = rng.binomial(trials.astype(int), 1 / (1 + np.exp(3 - theta / 4)))
+    columns = {"estimate": rng.normal(theta, se), "se": se, "again": rng.normal(theta, se), "z": z}
+    labels = {"group": group.astype(str), "kind": np.array(list("abcd"))[group % 4]}
+    return pl.DataFrame(labels | columns | {"hits": hits, "trials": trials})
+
+
+def features(frame, folder):
+    """Each feature's Python call and command line; None where it has no such form or is too large."""
+    n, shrink = len(frame), partial(sw.shrink, "estimate", "se", data=frame)
+    rates, y = partial(sw.shrink_rates, "hits", "trials", data=frame), frame["estimate"].to_numpy()
+    blur, counts = ndimage.gaussian_filter1d, "--successes hits --trials trials"
+    shrink().save(folder / "prior.json")
+    m = theory.HarmonicPrior(n)
+    table = {
+        name: (partial(shrink, method=name), f"shrink FILE --method {name}")
+        for name in sw.methods.BY_NAME
+    }
+    return table | {
+        "size": (partial(shrink, size="trials"), "shrink FILE --size trials"),
+        "df": (partial(shrink, df=8), "shrink FILE --df 8"),
+        "covariates": (partial(shrink, covariates=["z", "kind"]), "shrink FILE --covariates z kind"),
+        "groups": (partial(shrink, groups="group"), "shrink FILE --groups group"),
+        "by": (lambda: sw.by("kind", sw.shrink, "estimate", "se", data=frame), "shrink FILE --by kind"),
+        "cov": (partial(shrink, cov=np.diag(frame["se"] ** 2)) if n < 5000 else None, None),
+        "rates": (rates, f"shrink FILE {counts}"),
+        "rates, groups": (partial(rates, groups="group"), f"shrink FILE {counts} --groups group"),
+        "means": (partial(sw.shrink_means, "estimate", "group", data=frame), "shrink FILE --value estimate --unit group"),
+        "intervals, lfsr": (lambda: shrink().to_frame(), "shrink FILE -o out.parquet"),
+        "  with size": (lambda: shrink(size="trials").to_frame(), None),
+        "  with groups": (lambda: shrink(groups="group").to_frame(), None),
+        "  of normal": (lambda: shrink(method="normal").to_frame(), None),
+        "  of rates": (lambda: rates().to_frame(), None),
+        "robust": (lambda: shrink().robust_interval(), "shrink FILE --robust"),
+        "ranks": (lambda: shrink().ranks(), "shrink FILE --ranks"),
+        "best in group": (lambda: shrink().prob_best("group"), None),
+        "winners": (lambda: (fit := shrink()).total(fit.top(n // 10)), f"shrink FILE --top {n // 10}"),
+        "apply": (partial(shrink, method=sw.load(folder / "prior.json")), "apply prior.json FILE"),
+        "check": (partial(sw.check, "estimate", "se", "again", data=frame), "check FILE --second again"),
+        "report": (lambda: sw.write_report(shrink(), folder / "r.html"), "shrink FILE --report r.html"),
+        "CSV": (None, "shrink in.csv -o out.csv"),
+        "gzip": (None, "shrink in.csv.gz"),
+        "xlsx": (None, "shrink in.xlsx -o out.xlsx" if n <= 100_000 else None),
+        "estimate_loss": (lambda: sw.estimate_loss(partial(blur, sigma=2), y, 1), None),
+        "tune": (lambda: sw.tune(blur, y, 1, bounds=(0.3, 9)), None),
+        "compare": (lambda: sw.compare(shrink(), shrink(method="normal")), None),
+        "theory, p = rows": (lambda: theory.dominance(m, m.unbiased, m.posterior), f"risk harmonic --p {n}"),
+    }  # fmt: skip
+
+
+def seconds(work, n):
+    return f"{best_seconds(work, 1 if n > 100_000 else 2):8.3f}" if work else " " * 8
+
+
+def measure(n, only, commands):
+    with tempfile.TemporaryDirectory() as name:
+        frame, folder = make_frame(n), Path(name)
+        frame.write_parquet(folder / "in.parquet")
+        frame.write_csv(folder / "in.csv")
+        frame.write_csv(folder / "in.csv.gz", compression="gzip", compression_level=1)
+        frame.head(100_000).write_excel(folder / "in.xlsx")
+        for feature, (call, line) in features(frame, folder).items():
+            if not only or feature.strip() in only:
+                words = [*PROGRAM, *(line or "").replace("FILE", "in.parquet").split()]
+                command = partial(
+                    subprocess.run, words, cwd=folder, check=True, capture_output=True
+                )
+                yield feature, seconds(call, n), seconds(commands and line and command, 10**6)
+
+
+def start_up():
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        make_frame(18).write_csv(file.name)
+        ours, imports = (
+            best_seconds(partial(subprocess.run, command, check=True, capture_output=True), 7)
+            for command in (
+                [*PROGRAM, "shrink", file.name],
+                [sys.executable, "-c", "import scipy.optimize, polars"],
+            )
+        )
+    print(
+        f"18 rows: {ours:.2f} s, which is {ours / imports:.2f} × importing scipy.optimize and polars"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="features to time; by default all")
+    parser.add_argument("--rows", type=int, nargs="+", default=[20, 10_000, 1_000_000])
+    parser.add_argument("--python-only", action="store_true")
+    options = parser.parse_args()
+    start_up()
+    columns = [list(measure(n, options.only, not options.python_only)) for n in options.rows]
+    print(f"seconds in Python at {options.rows} rows, then on the command line")
+    for cells in zip(*columns, strict=True):
+        print(f"{cells[0][0]:18}", *(cell[1] for cell in cells), " |", *(cell[2] for cell in cells))
