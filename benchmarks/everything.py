@@ -19,7 +19,7 @@ PROGRAM = [sys.executable, "-m", "shrinkwise"]
 
 
 def make_frame(n):
-    """A shape that nothing was tuned on: skewed effects, and errors from log-normal sample sizes."""
+    """A shape that nothing was tuned on: skewed effects, and log-normal sample sizes."""
     rng = np.random.default_rng(n + 99)
     trials = np.ceil(rng.lognormal(5, 0.9, n))
     se, z, group = (
@@ -35,46 +35,50 @@ def make_frame(n):
 
 
 def features(frame, folder):
-    """Each feature's Python call and command line; None where it has no such form or is too large."""
+    """Each feature's Python call and command line; None where it has no such form."""
     n, shrink = len(frame), partial(sw.shrink, "estimate", "se", data=frame)
-    rates, y = partial(sw.shrink_rates, "hits", "trials", data=frame), frame["estimate"].to_numpy()
-    blur, counts = ndimage.gaussian_filter1d, "--successes hits --trials trials"
+    rates = partial(sw.shrink_rates, "hits", "trials", data=frame)
+    means = partial(sw.shrink_means, "estimate", "group", data=frame)
+    check = partial(sw.check, "estimate", "se", "again", data=frame)
+    y, blur, m = frame["estimate"].to_numpy(), ndimage.gaussian_filter1d, theory.HarmonicPrior(n)
     shrink().save(folder / "prior.json")
-    m = theory.HarmonicPrior(n)
+    run = "shrink FILE"
+    counts = f"{run} --successes hits --trials trials"
     table = {
-        name: (partial(shrink, method=name), f"shrink FILE --method {name}")
+        name: (partial(shrink, method=name), f"{run} --method {name}")
         for name in sw.methods.BY_NAME
     }
     return table | {
-        "size": (partial(shrink, size="trials"), "shrink FILE --size trials"),
-        "df": (partial(shrink, df=8), "shrink FILE --df 8"),
-        "covariates": (partial(shrink, covariates=["z", "kind"]), "shrink FILE --covariates z kind"),
-        "groups": (partial(shrink, groups="group"), "shrink FILE --groups group"),
-        "by": (lambda: sw.by("kind", sw.shrink, "estimate", "se", data=frame), "shrink FILE --by kind"),
+        "size": (partial(shrink, size="trials"), f"{run} --size trials"),
+        "df": (partial(shrink, df=8), f"{run} --df 8"),
+        "covariates": (partial(shrink, covariates=["z", "kind"]), f"{run} --covariates z kind"),
+        "groups": (partial(shrink, groups="group"), f"{run} --groups group"),
+        "by": (partial(sw.by, "kind", sw.shrink, "estimate", "se", data=frame), f"{run} --by kind"),
         "cov": (partial(shrink, cov=np.diag(frame["se"] ** 2)) if n < 5000 else None, None),
-        "rates": (rates, f"shrink FILE {counts}"),
-        "rates, groups": (partial(rates, groups="group"), f"shrink FILE {counts} --groups group"),
-        "means": (partial(sw.shrink_means, "estimate", "group", data=frame), "shrink FILE --value estimate --unit group"),
-        "intervals, lfsr": (lambda: shrink().to_frame(), "shrink FILE -o out.parquet"),
+        "rates": (rates, counts),
+        "rates, groups": (partial(rates, groups="group"), f"{counts} --groups group"),
+        "means": (means, f"{run} --value estimate --unit group"),
+        "intervals, lfsr": (lambda: shrink().to_frame(), f"{run} -o out.parquet"),
         "  with size": (lambda: shrink(size="trials").to_frame(), None),
         "  with groups": (lambda: shrink(groups="group").to_frame(), None),
         "  of normal": (lambda: shrink(method="normal").to_frame(), None),
         "  of rates": (lambda: rates().to_frame(), None),
-        "robust": (lambda: shrink().robust_interval(), "shrink FILE --robust"),
-        "ranks": (lambda: shrink().ranks(), "shrink FILE --ranks"),
+        "robust": (lambda: shrink().robust_interval(), f"{run} --robust"),
+        "ranks": (lambda: shrink().ranks(), f"{run} --ranks"),
+        "best": (lambda: shrink().prob_best(), f"{run} --best"),
         "best in group": (lambda: shrink().prob_best("group"), None),
-        "winners": (lambda: (fit := shrink()).total(fit.top(n // 10)), f"shrink FILE --top {n // 10}"),
+        "winners": (lambda: (fit := shrink()).total(fit.top(n // 10)), f"{run} --top {n // 10}"),
         "apply": (partial(shrink, method=sw.load(folder / "prior.json")), "apply prior.json FILE"),
-        "check": (partial(sw.check, "estimate", "se", "again", data=frame), "check FILE --second again"),
-        "report": (lambda: sw.write_report(shrink(), folder / "r.html"), "shrink FILE --report r.html"),
+        "check": (check, "check FILE --second again"),
+        "report": (lambda: sw.write_report(shrink(), folder / "r.html"), f"{run} --report r.html"),
         "CSV": (None, "shrink in.csv -o out.csv"),
         "gzip": (None, "shrink in.csv.gz"),
         "xlsx": (None, "shrink in.xlsx -o out.xlsx" if n <= 100_000 else None),
         "estimate_loss": (lambda: sw.estimate_loss(partial(blur, sigma=2), y, 1), None),
         "tune": (lambda: sw.tune(blur, y, 1, bounds=(0.3, 9)), None),
         "compare": (lambda: sw.compare(shrink(), shrink(method="normal")), None),
-        "theory, p = rows": (lambda: theory.dominance(m, m.unbiased, m.posterior), f"risk harmonic --p {n}"),
-    }  # fmt: skip
+        "theory": (lambda: theory.dominance(m, m.unbiased, m.posterior), f"risk harmonic --p {n}"),
+    }
 
 
 def seconds(work, n):
@@ -107,9 +111,7 @@ def start_up():
                 [sys.executable, "-c", "import scipy.optimize, polars"],
             )
         )
-    print(
-        f"18 rows: {ours:.2f} s, which is {ours / imports:.2f} × importing scipy.optimize and polars"
-    )
+    print(f"18 rows: {ours:.2f} s, which is {ours / imports:.2f} × the two imports")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from scipy import stats
 from support import PEERS, data_frame, error, simulate
 
 import shrinkwise as sw
+from shrinkwise.methods import beta_binomial
 from shrinkwise.methods.variances import VariancePrior
 
 
@@ -151,3 +152,14 @@ def test_heavy_tailed_noise_is_not_taken_for_signal():
     noisy_se = se * np.sqrt(np.random.default_rng(7).chisquare(3, 1500) / 3)
     fit = sw.shrink(x, noisy_se, df=3)
     assert error(fit, theta) < 0.02 * fit.loss.raw
+
+
+def test_fitting_grouped_rates_on_representative_rows(monkeypatch):
+    rng, groups = np.random.default_rng(8), np.arange(90_000) // 6
+    n = np.ceil(rng.lognormal(5, 0.9, len(groups))).astype(int)
+    logits = rng.normal(-3, 0.5, 15_000)[groups] + rng.normal(0, 0.3, len(groups))
+    k = rng.binomial(n, 1 / (1 + np.exp(-logits)))
+    fast = sw.shrink_rates(k, n, groups=groups)
+    monkeypatch.setattr(beta_binomial, "FITTED_ROWS", len(k))
+    exact = sw.shrink_rates(k, n, groups=groups)
+    assert np.max(np.abs(fast.estimate - exact.estimate) / exact.columns.se) < 0.01

@@ -78,3 +78,19 @@ def test_other_files_are_refused(content, message, tmp_path):
     (tmp_path / "prior.json").write_text(content)
     with pytest.raises(sw.InputError, match=message):
         sw.load(tmp_path / "prior.json")
+
+
+def test_a_changed_number_is_noticed(tmp_path):
+    content = json.loads(STORED[1].read_text())
+    (tmp_path / "prior.json").write_text(json.dumps(content, indent=2))
+    assert sw.load(tmp_path / "prior.json").method == content["method"]
+    content["model"]["units"]["origin"] += 1
+    (tmp_path / "prior.json").write_text(json.dumps(content))
+    with pytest.raises(sw.InputError, match="damaged"):
+        sw.load(tmp_path / "prior.json")
+
+
+def test_means_too():
+    units = np.random.default_rng(0).integers(25, size=60)
+    fit = sw.shrink_means(X, units)
+    assert_allclose(sw.shrink_means(X, units, method=fit.saved).estimate, fit.estimate)

@@ -12,7 +12,7 @@ from shrinkwise.methods.base import Rule
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.lookup import Lookup
 
-TOLERANCE = 4e-3  # Of the row's se for a quantile, and on the probit scale for a probability.
+TOLERANCE = 7e-3  # Of the row's se for a quantile, and on the probit scale for a probability.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Answers:
     def prepare(self, question: Question) -> None:
         if question not in self.tables:
             self.tables[question] = Lookup.of(
-                partial(self._smooth, question), self.points, TOLERANCE
+                partial(self._smooth, question), self.points, TOLERANCE, finer_from=700_000
             )
 
     def _smooth(self, question: Question, block: Block) -> Floats:

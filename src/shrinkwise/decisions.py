@@ -9,10 +9,12 @@ from scipy.special import ndtri
 from shrinkwise.arrays import Floats, Indices
 from shrinkwise.errors import InputError, tail_probability
 from shrinkwise.posteriors import Posteriors, chunks
+from shrinkwise.rows.source import in_threads
 
 MOST_DRAWN_VALUES = 200_000_000
 VALUES_AT_ONCE = 4_000_000
 DRAWS = 4000
+RANKED_SAMPLE, RANKED_ENDS = 50_000, 900
 RANKED_BY_DRAWS = 2000  # Rows. Beyond this the other rows act as one known distribution.
 
 
@@ -42,22 +44,29 @@ def draw(posteriors: Posteriors, rows: Indices, count: int, rng: np.random.Gener
         raise InputError(
             f"Ask for at least 1 draw, and at most {MOST_DRAWN_VALUES:,} values in all."
         )
-    common_seed, parts = rng.integers(1 << 62), []
-    shareds = (posteriors.shared(part) for part in chunks(rows))
-    group_noise: dict[int, Floats] = {}
-    for part, shared in zip(chunks(rows), shareds, strict=True):
-        law = posteriors.law(part)
+    parts = chunks(rows)
+    factor_seed, group_seed, *seeds = rng.integers(1 << 62, size=2 + len(parts))
+    groups = posteriors.groups(rows)
+    by_group = None
+    if groups is not None:
+        distinct, place = np.unique(groups, return_inverse=True)
+        by_group = np.random.default_rng(group_seed).standard_normal((count, len(distinct)))
+        places = chunks(place)
+
+    def of_part(k: int) -> Floats:
+        law, shared = posteriors.law(parts[k]), posteriors.shared(parts[k])
         mean, variance = law.moments()
-        share = np.divide(shared.variance, variance, out=np.zeros(len(part)), where=variance > 0)
-        common = np.random.default_rng(common_seed).standard_normal((count, len(shared.factor)))
+        share = np.divide(shared.variance, variance, out=np.zeros(len(mean)), where=variance > 0)
+        common = np.random.default_rng(factor_seed).standard_normal((count, len(shared.factor)))
         common = common @ shared.factor
-        if shared.loading.any():
-            for group in set(shared.groups.tolist()) - set(group_noise):
-                group_noise[group] = rng.standard_normal(count)
-            common += shared.loading * np.array([group_noise[g] for g in shared.groups.tolist()]).T
-        own = np.sqrt(np.maximum(1 - share, 0)) * (law.draw(count, rng) - mean)
-        parts.append(mean + own + common / np.sqrt(np.maximum(share, 1)))
-    return np.clip(np.hstack(parts), *posteriors.bounds)
+        if by_group is not None:
+            common += shared.loading * by_group[:, places[k]]
+        own = law.draw(count, np.random.default_rng(seeds[k])) - mean
+        return (
+            mean + np.sqrt(np.maximum(1 - share, 0)) * own + common / np.sqrt(np.maximum(share, 1))
+        )
+
+    return np.clip(np.hstack(in_threads(of_part, range(len(parts)))), *posteriors.bounds)
 
 
 def effect(
@@ -103,11 +112,20 @@ def ranks(posteriors: Posteriors, estimate: Floats, level: float, rng: Any) -> R
             1 + np.argsort(order, axis=1), [tail, 1 - tail], 0, method="inverted_cdf"
         )
     else:
-        count = -(-VALUES_AT_ONCE // (4 * len(rows)))
-        others = np.sort(draw(posteriors, rows, count, generator), axis=None)
-        above = (
-            len(others) - np.searchsorted(others, posteriors.quantiles([1 - tail, tail], rows))
-        ) / count
+        # The highest and lowest rows are all drawn, since there a rank is a small count.
+        order, step = rows[np.argsort(estimate[rows])], 1 + len(rows) // RANKED_SAMPLE
+        ends = np.append(order[:RANKED_ENDS], order[-RANKED_ENDS:])
+        middle = order[RANKED_ENDS:-RANKED_ENDS][step // 2 :: step]
+        count = VALUES_AT_ONCE // (4 * (len(ends) + len(middle)))
+        values = draw(posteriors, np.append(ends, middle), count, generator).ravel()
+        stands_for = np.append(
+            np.ones(len(ends)), np.full(len(middle), (len(rows) - len(ends)) / len(middle))
+        )
+        falling = np.argsort(-values)
+        counts = np.append(0, np.cumsum(np.tile(stands_for, count)[falling]) / count)
+        above = counts[
+            np.searchsorted(-values[falling], -posteriors.quantiles([1 - tail, tail], rows))
+        ]
         result[1:, rows] = np.clip([np.floor(above[0]), np.ceil(above[1]) + 1], 1, len(rows))
     return Ranks(*result)
 
@@ -121,7 +139,7 @@ def chance_of_best(
     np.fmax.at(bar, groups, estimate - 5 * sd)
     rows = np.flatnonzero(estimate + 8 * sd >= bar[groups])
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    count = int(np.clip(10 * VALUES_AT_ONCE // len(rows), 100, DRAWS))
+    count = int(np.clip(3 * VALUES_AT_ONCE // len(rows), 100, DRAWS))
     starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
     cuts = starts[1:][np.diff(starts * count // VALUES_AT_ONCE) > 0]
     chance = np.where(np.isnan(estimate), np.nan, 0.0)

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkwise.arrays import Floats, Mask, column_dots
+from shrinkwise.arrays import Floats, Indices, Mask, column_dots
 
 QUANTILE_TOLERANCE = 1e-10  # Of the row's sd.
 MAX_STEPS = 200
+FAR_SDS = 6.5  # Beyond this, Φ is within 10⁻¹⁰ of 0 or 1.
 
 
 class Law(Protocol):
@@ -124,9 +125,18 @@ class NormalMixture:
             todo = todo[moved[todo] > needed * sd[todo]]
         return result
 
-    def _probit(self, value: Floats, rows: np.ndarray) -> tuple[Floats, Floats]:
+    def _probit(self, value: Floats, rows: Indices) -> tuple[Floats, Floats]:
         """Φ⁻¹(P(θ ≤ value)) and its derivative, for the given rows."""
-        weights, sds = self.weights[:, rows], np.maximum(self.sds[:, rows], 1e-100)
-        z = np.clip((value - self.means[:, rows]) / sds, -30, 30)
-        probit = ndtri(np.clip(column_dots(weights, ndtr(z)), 1e-200, 1 - 1e-16))
-        return probit, column_dots(weights / sds, np.exp(-0.5 * z * z)) * np.exp(probit**2 / 2)
+        whole = len(rows) == self.weights.shape[1]
+        weights, means, sds = (part if whole else part[:, rows] for part in vars(self).values())
+        gap = value - means
+        # Most of a lattice's narrow components lie wholly to one side, and Φ is the costly part.
+        near = np.flatnonzero(np.abs(gap) < FAR_SDS * sds)
+        mass, sd, row = weights.ravel()[near], sds.ravel()[near], near % len(rows)
+        z = gap.ravel()[near] / sd
+        below = column_dots(weights, 1.0 * (gap >= 0))
+        below += np.bincount(row, mass * (ndtr(z) - (z >= 0)), len(rows))
+        probit = ndtri(np.clip(below, 1e-200, 1 - 1e-16))
+        return probit, np.bincount(row, mass / sd * np.exp(-0.5 * z * z), len(rows)) * np.exp(
+            probit**2 / 2
+        )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkwise import methods
 from shrinkwise.arrays import Floats, Indices
 from shrinkwise.errors import InputError
 from shrinkwise.methods.variances import moderated
@@ -13,6 +14,7 @@ from shrinkwise.rows.columns import Columns, refuse_rows
 from shrinkwise.rows.design import Covariates
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.labels import Labels
+from shrinkwise.saved import SavedPrior
 from shrinkwise.shrinking import Table, shrink_table
 from shrinkwise.summary import count_rows
 
@@ -59,7 +61,7 @@ def shrink_means(
     unit_weights = per_unit(inputs.optional("weights", weights), "weights")
     table = Columns(mean, se, None, np.arange(len(mean)), unit_weights)
     table.check({"x": name, "se": name, "weights": "weights"})
-    uses_size = method == "auto" or getattr(method, "uses_size", False)
+    uses_size = isinstance(method, SavedPrior) or methods.resolve(method).uses_size
     table = replace(table, df=np.maximum(count - 1, 0), size=count if uses_size else None)
     table = moderated(table, np.maximum(count, 1))
     shown = {unit_name: labels.levels, "n": count.astype(int), "mean": mean, "se": table.se}

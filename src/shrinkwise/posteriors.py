@@ -16,7 +16,7 @@ from shrinkwise.model import Model
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.source import BLOCK_ROWS, in_threads
 
-ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 768
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Posteriors(ABC):
 
     @abstractmethod
     def shared(self, rows: Indices) -> Shared: ...
+
+    def groups(self, rows: Indices) -> Indices | None:
+        """The groups of `Shared`, or None if no error is shared within groups."""
+        return None
 
     def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
         """An answer for each row, along the last axis."""

@@ -1,5 +1,6 @@
 """Shrink rates that come as successes out of trials."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from shrinkwise.arrays import Floats, Indices, Mask
+from shrinkwise.distribution import Law
 from shrinkwise.errors import InputError
 from shrinkwise.fitting import FEWEST_ROWS
 from shrinkwise.loss.table import LossSums, table_loss
@@ -52,6 +54,14 @@ class RatePosteriors(Posteriors):
 
     def law(self, rows: Indices) -> BetaLaw:
         return BetaLaw.matching(self.mean[rows], self.variance[rows])
+
+    def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
+        """Equal counts have equal posteriors, so each is worked out once."""
+        _, first, place = np.unique(self.mean[rows] + 1j * self.variance[rows], True, True)
+        return super().ask(question, rows[first])[..., place]
+
+    def groups(self, rows: Indices) -> Indices | None:
+        return self.common.groups[rows] if self.common.loading.any() else None
 
     def shared(self, rows: Indices) -> Shared:
         return Shared(*(part[..., rows] for part in vars(self.common).values()))

@@ -1,6 +1,7 @@
 """A fitted prior as versioned JSON. Loading builds only the listed types, and runs no code."""
 
 import dataclasses
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,9 +64,8 @@ class SavedPrior:
     def save(self, path: str | Path) -> None:
         if self.model is None:
             raise InputError("A fit with cov belongs to its own rows, so it cannot be saved.")
-        content = {"format": FORMAT, "version": VERSION} | {
-            k: _encode(v) for k, v in vars(self).items()
-        }
+        body = {name: _encode(value) for name, value in vars(self).items()}
+        content = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body)} | body
         with whole_file(Path(path)) as draft:
             draft.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
 
@@ -76,6 +76,8 @@ def load(path: str | Path) -> SavedPrior:
         content = json.loads(Path(path).read_bytes())
         kind, version = content.pop("format"), content.pop("version")
         if (kind, version) == (FORMAT, VERSION):
+            if content.pop("checksum") != _checksum(content):
+                raise ValueError("wrong checksum")
             return SavedPrior(**{key: _decode(value) for key, value in content.items()})
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
@@ -87,6 +89,11 @@ def load(path: str | Path) -> SavedPrior:
         f"{str(path)!r} is {kind!r} version {version!r}, and this release reads {FORMAT!r} up to "
         f"version {VERSION}. Upgrade shrinkwise."
     )
+
+
+def _checksum(body: dict[str, Any]) -> str:
+    """So that a changed number is an error and not a wrong result. Layout does not matter."""
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
 def _encode(value: Any) -> Any:

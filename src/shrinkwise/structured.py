@@ -66,6 +66,9 @@ class Structured(Posteriors):
         columns = self.columns.take(rows)
         return law.transformed(self.units.origin, self.units.unit).fixed(columns.exact, columns.x)
 
+    def groups(self, rows: Indices) -> Indices | None:
+        return self.common.groups[rows] if self.common.loading.any() else None
+
     def shared(self, rows: Indices) -> Shared:
         scale = self.units.unit * ~self.columns.exact[rows]
         if self.covariance is not None:
@@ -84,7 +87,7 @@ class Structured(Posteriors):
         variance = np.nan_to_num(self.cavity.rest + gain**2 * inner.variance)
         # The coefficients' share of each row's variance moves from its own part to the factor.
         shared = column_dots(self.common.factor, self.common.factor)
-        common = self.common.factor * np.sqrt(np.minimum(variance / np.maximum(shared, 1e-300), 1))
+        common = self.common.factor * np.sqrt(variance / np.maximum(shared, variance + 1e-300))
         variance = np.maximum(variance - shared, 0)
         kurtosis = gain**4 * (inner.square_variance - 2 * inner.variance**2)
         noise = np.where(known, block.variance * inner.noise / self.cavity.noise, 1)

@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import os
 import signal
 import sys
@@ -37,6 +38,8 @@ def _unwinding_on_termination() -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has θ.
     try:
         with _unwinding_on_termination():
             app(arguments, exit_on_error=False, print_error=False)

@@ -1,6 +1,6 @@
 """`shrinkwise shrink`, `apply` and `check`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,11 +12,13 @@ from cyclopts import Parameter
 from shrinkwise import checking
 from shrinkwise.arrays import Indices
 from shrinkwise.cli.outputs import Outputs, Part
+from shrinkwise.cli.progress import busy
 from shrinkwise.cli.questions import Questions
 from shrinkwise.cli.source import Names, Source, column_or_number, take
 from shrinkwise.cli.streamed import obstacles, run_streamed
 from shrinkwise.errors import InputError, cannot_stream
 from shrinkwise.files.partitions import several_files
+from shrinkwise.files.read import STANDARD_STREAM
 from shrinkwise.files.table import Table
 from shrinkwise.means import shrink_means
 from shrinkwise.rates import shrink_rates
@@ -25,6 +27,8 @@ from shrinkwise.separately import among, split_rows
 from shrinkwise.summary import printable
 
 File = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+Options = Callable[[str | None], dict[str, Any]]  # The verb's options for each level of --by.
+QUICK_BYTES = 2 << 20
 STREAMED_BYTES = 256 << 20  # One file beyond this is streamed, if the options allow.
 
 
@@ -112,15 +116,15 @@ def _levels(table: Table, by: str | None) -> dict[str | None, Indices]:
 def _run(
     file: Path,
     source: Source,
-    options: Callable[[str | None], dict[str, Any]],
+    options: Options,
     questions: Questions,
     outputs: Outputs,
     running: Running,
 ) -> None:
     several = several_files(file)
     files, against = several or [file], obstacles(source, questions, outputs)
-    large = file.is_file() and file.stat().st_size > STREAMED_BYTES and not against
-    streamed = bool(several or running.scheduler or large) and not running.in_memory
+    huge = file.is_file() and file.stat().st_size > STREAMED_BYTES and not against
+    streamed = bool(several or running.scheduler or huge) and not running.in_memory
     outputs.check(*files, *([source.cov] if source.cov else []), streamed=streamed)
     if several and outputs.output and file.resolve() in outputs.output.resolve().parents:
         raise InputError("The output would join the input's folder. Write it elsewhere.")
@@ -129,28 +133,35 @@ def _run(
             raise cannot_stream(against[0], "If the rows fit in memory, add --in-memory.")
         run_streamed(files, running.scheduler, source, options(None), questions.above, outputs)
         return
-    table = source.read(files)
-    arguments, parts = source.arguments(table), []
+    large = sum(each.stat().st_size for each in files if each.is_file()) > QUICK_BYTES
+    with busy("Shrinking", large and outputs.output != STANDARD_STREAM):
+        table = source.read(files)
+        parts = list(_parts(table, source, options, questions, outputs.level))
+        saved = parts[0].fit.saved
+        if source.by:
+            saved = SavedPrior(saved.method, None, {p.level or "": p.fit.saved for p in parts})
+        saved = replace(saved, options=source.lasting())
+        outputs.write(
+            parts, table, source.by, saved, f"Shrunk estimates: {file.name}", questions.seed
+        )
+    outputs.show(parts, source.by)
+
+
+def _parts(
+    table: Table, source: Source, options: Options, questions: Questions, coverage: float
+) -> Iterator[Part]:
+    arguments = source.arguments(table)
     marked = None if questions.select is None else table.labels(questions.select)
+    all_names = table.names(besides=source.by)
     for level, rows in _levels(table, source.by).items():
         with among(level, bool(source.by)):
             fit = source.verb(**take(arguments, rows), **options(level))
-            names = table.names(besides=source.by)
-            names = (
-                fit.inputs.frame.to_native()[:, :1]
-                if fit.inputs.frame
-                else names[rows]
-                if source.by and names.width
-                else names
+            names = pl.DataFrame([take(column, rows) for column in all_names])
+            if fit.inputs.frame is not None:  # One row a unit.
+                names = fit.inputs.frame.to_native()[:, :1]
+            yield Part(
+                level, fit, rows, names, questions.answer(fit, names, take(marked, rows), coverage)
             )
-            answers = questions.answer(fit, names, take(marked, rows), outputs.level)
-        parts.append(Part(level, fit, rows, names, answers))
-    saved = parts[0].fit.saved
-    if source.by:
-        saved = SavedPrior(saved.method, None, {part.level or "": part.fit.saved for part in parts})
-    saved = replace(saved, options=source.lasting())
-    outputs.write(parts, table, source.by, saved, f"Shrunk estimates: {file.name}", questions.seed)
-    outputs.show(parts, source.by)
 
 
 def check(

@@ -1,7 +1,6 @@
 """`shrink` and `apply` on files that are never all in memory, here or on a Dask cluster."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +12,7 @@ import polars as pl
 
 from shrinkwise.atomic import whole_file, whole_folder
 from shrinkwise.cli.outputs import Outputs, Part, with_added
+from shrinkwise.cli.progress import busy, counted
 from shrinkwise.cli.questions import Answers, Questions
 from shrinkwise.cli.source import Source
 from shrinkwise.errors import InputError
@@ -172,20 +172,8 @@ class _Shown(Runner):
     def __init__(self, passes: Iterator[str]) -> None:
         self.passes = passes
 
-    def each(self, partitions: Sequence[Partition]) -> Iterator[Partition]:
-        if not sys.stderr.isatty():
-            return iter(partitions)
-        from rich.console import Console
-        from rich.progress import track
-
-        return iter(
-            track(
-                partitions,
-                next(self.passes, "Reading"),
-                console=Console(stderr=True),
-                transient=True,
-            )
-        )
+    def each(self, partitions: Sequence[Partition]) -> Iterable[Partition]:
+        return counted(partitions, next(self.passes, "Shrinking"))
 
     def total(self, task: Callable[[Partition], T | None], partitions: Sequence[Any]) -> T | None:
         return add_up(task(partition) for partition in self.each(partitions))
@@ -194,7 +182,7 @@ class _Shown(Runner):
 @contextmanager
 def _runner(scheduler: str | None) -> Iterator[Runner]:
     if scheduler is None:
-        yield _Shown(iter(["Counting", "Summarising", "Shrinking"]))
+        yield _Shown(iter(["Counting", "Summarising"]))
         return
     try:
         from distributed import Client
@@ -204,7 +192,7 @@ def _runner(scheduler: str | None) -> Iterator[Runner]:
         client = Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
-    with client:
+    with client, busy("Working on the cluster"):
         yield DaskRunner()
 
 

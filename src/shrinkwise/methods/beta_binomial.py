@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import betainc, betaincinv, betaln, digamma, expit, gammaln, logit, softmax
 
-from shrinkwise.arrays import Floats, PerRow
+from shrinkwise.arrays import Floats, Indices, PerRow
 from shrinkwise.errors import FitError
 from shrinkwise.methods.mixture.blend import LEAST_SHARE, SIZE_TRENDS
 from shrinkwise.methods.mixture.model import CURVE_REACH
 from shrinkwise.methods.mixture.solver import inverse_root
-from shrinkwise.posterior import Posterior, mix
+from shrinkwise.posterior import Posterior, join, mix
+from shrinkwise.rows.source import BLOCK_ROWS, in_threads
 
 STRAY_EVIDENCE = 6.0  # The gain in log-likelihood that admits a share of rates from anywhere.
 MOST_CONCENTRATION = 1e9
+FITTED_ROWS = 40_000
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,30 @@ class Counts(PerRow):
     offset_variance: Floats
     weight: Floats
 
-    def distinct(self) -> "Counts":
-        """Equal rows once, with their number as the weight."""
-        if self.offset.any():
-            return self
-        _, first, count = np.unique(self.successes + 1j * self.trials, True, return_counts=True)
-        return replace(self.take(first), weight=count.astype(float))
+    def distinct(self) -> tuple["Counts", Indices]:
+        """Equal rows once, with their weights added up; and the place of each row among those."""
+        span = self.trials.max() + 1
+        if self.offset.any() or span > 1 << 26:
+            return self, np.arange(len(self.trials))
+        _, first, inverse = np.unique(self.trials * span + self.successes, True, True)
+        return replace(self.take(first), weight=np.bincount(inverse, self.weight)), inverse
+
+    def representative(self) -> "Counts":
+        """For fitting: the distinct rows or, if those are too many, evenly spaced ones."""
+        rows = self.distinct()[0]
+        if len(rows.trials) <= FITTED_ROWS or not self.offset.any():
+            return rows
+        mean = expit(self.offset)
+        surprise = (self.successes - self.trials * mean) / np.sqrt(self.trials * mean * (1 - mean))
+        order = np.lexsort((surprise, np.rint(2 * self.size)))
+        step = len(order) // FITTED_ROWS + 1
+        # The most surprising rows weigh most on the spread, so all of those are kept.
+        rare = np.abs(surprise[order]) > np.quantile(
+            np.abs(surprise), 1 - FITTED_ROWS / len(order) / 3
+        )
+        usual = order[~rare][step // 2 :: step]
+        weight = np.append(np.ones(rare.sum()), np.full(len(usual), np.sum(~rare) / len(usual)))
+        return replace(self.take(np.append(order[rare], usual)), weight=weight)
 
 
 @dataclass(frozen=True)
@@ -211,7 +231,7 @@ class BetaBlend:
 
     @classmethod
     def of(cls, counts: Counts) -> "BetaBlend":
-        rows, counts = len(counts.trials), counts.distinct()
+        rows, counts = len(counts.trials), counts.representative()
         start = np.array([0 if counts.offset.any() else logit(overall_rate(counts)), -2.0])
         fits = [_Objective(counts, 1, 0.0).maximise(start)]
         value, prior = _with_strays(counts, start, rows)
@@ -228,15 +248,24 @@ class BetaBlend:
         return cls(tuple(fits[k][1] for k in kept), shares[kept] / shares[kept].sum())
 
     def posterior(self, counts: Counts) -> Posterior:
-        parts = [prior.posterior(counts) for prior in self.priors]
-        return mix(parts, self.shares, self.shares @ [part.shift for part in parts], counts.weight)
+        distinct, place = counts.distinct()
+
+        def of_block(start: int) -> Posterior:
+            block = distinct.take(slice(start, start + BLOCK_ROWS))
+            parts = [prior.posterior(block) for prior in self.priors]
+            return mix(parts, self.shares, self.shares @ [p.shift for p in parts], block.weight)
+
+        whole = join(in_threads(of_block, range(0, len(distinct.trials), BLOCK_ROWS)))
+        by_row = {
+            k: v[..., place] for k, v in vars(whole).items() if k not in ("slope", "own_jacobian")
+        }
+        return replace(whole, **by_row)
 
     def log_likelihood(self, counts: Counts) -> float:
+        counts = replace(counts, weight=np.ones(len(counts.trials))).distinct()[0]
         k, n = counts.successes, counts.trials
-        logs = [
-            prior.log_terms(counts, *prior.shapes(counts)[:2])[0].sum() for prior in self.priors
-        ]
-        return float(self.shares @ logs - np.sum(np.log1p(n) + betaln(k + 1, n - k + 1)))
+        logs = [prior.log_terms(counts, *prior.shapes(counts)[:2])[0] for prior in self.priors]
+        return float(counts.weight @ (self.shares @ logs - np.log1p(n) - betaln(k + 1, n - k + 1)))
 
 
 def _with_strays(counts: Counts, start: Floats, rows: int) -> tuple[float, BetaPrior]:

@@ -10,8 +10,6 @@ from shrinkwise.arrays import Floats
 from shrinkwise.rows.columns import Columns
 
 MOST_PRIOR_DF = 200.0
-_NODES, _SHARES = np.polynomial.hermite_e.hermegauss(6)
-NOISE_SHARES = _SHARES / _SHARES.sum()
 
 
 @dataclass(frozen=True)
@@ -80,13 +78,23 @@ def _inflation(df: Floats) -> Floats:
 
 
 @cache
-def _ratio_table() -> tuple[Floats, Floats]:
+def _quadrature(size: int) -> tuple[Floats, Floats, Floats]:
+    """Gauss–Hermite shares, and the log ratios at their nodes on a grid of 1/df."""
+    nodes, shares = np.polynomial.hermite_e.hermegauss(size)
     inverse = np.linspace(0, 1, 401)
     df = 1 / np.maximum(inverse, 1e-12)
-    return inverse, np.log(df / chdtri(df, ndtr(_NODES)[:, None]) / _inflation(df))
+    return (
+        shares / shares.sum(),
+        inverse,
+        np.log(df / chdtri(df, ndtr(nodes)[:, None]) / _inflation(df)),
+    )
 
 
-def noise_ratios(df: Floats) -> Floats:
-    """Values of (true variance)/(its mean), as an array (nodes, rows), with `NOISE_SHARES`."""
-    inverse, logs = _ratio_table()
+def noise_shares(size: int) -> Floats:
+    return _quadrature(size)[0]
+
+
+def noise_ratios(df: Floats, size: int) -> Floats:
+    """Values of (true variance)/(its mean), as an array (size, rows), with `noise_shares`."""
+    _, inverse, logs = _quadrature(size)
     return np.exp([np.interp(1 / df, inverse, row) for row in logs])

@@ -5,6 +5,7 @@ and gives them back as four points with the same moments. A smooth sum over thos
 the sum over the rows up to third order in the cell's width, and a row alone in its cell is exact.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
@@ -45,7 +46,7 @@ class Cells:
         keys = _pack(index)
         if block.df is not None:
             keys += (1 + np.rint(1 / (INVERSE_DF_STEP * block.df)).astype(np.int64)) << 3 * KEY_BITS
-        keys, cell = np.unique(keys, return_inverse=True)
+        keys, cell = _distinct(keys, index if block.df is None else None)
         middles = _middles(keys, len(values))
         offsets = [value - middle[cell] for value, middle in zip(values, middles, strict=True)]
         products = [a * b for a, b in combinations_with_replacement(offsets, 2)]
@@ -73,6 +74,18 @@ class Cells:
         if not steps.any():
             return points
         return replace(points, df=1 / (INVERSE_DF_STEP * np.maximum(steps - 1, 0.1)))
+
+
+def _distinct(keys: Indices, index: list[Floats] | None) -> tuple[Indices, Indices]:
+    """np.unique with its inverse, by counting in place of sorting where the cells are close."""
+    spans = [int(np.ptp(digit)) + 1 for digit in index or ()] if len(keys) else []
+    if not (index and spans and math.prod(spans) < 4 * len(keys)):
+        return np.unique(keys, return_inverse=True)
+    place = np.ravel_multi_index([(d - d.min()).astype(np.intp) for d in index[::-1]], spans[::-1])
+    cell = (np.cumsum(np.bincount(place) > 0) - 1)[place]
+    distinct = np.empty(cell.max() + 1, dtype=keys.dtype)
+    distinct[cell] = keys
+    return distinct, cell
 
 
 def _sum_by(cell: Indices, columns: list[Floats]) -> Floats:

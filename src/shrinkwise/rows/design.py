@@ -18,6 +18,7 @@ from shrinkwise.rows.labels import Labels, is_blank
 MOST_COLUMNS = 500
 MOST_CELLS = 100_000_000
 INTERCEPT = "(intercept)"
+_LABEL_TYPES = nw.String, nw.Categorical, nw.Enum
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,10 @@ class Covariates:
     def of(cls, inputs: Inputs, covariates: Any, categories: Any, groups: Any) -> "Covariates":
         columns: dict[str, Floats | Labels] = {}
         for name, value in _named(inputs, covariates, "covariate").items():
-            values = inputs.values(name, value)
             series = nw.from_native(value, series_only=True, pass_through=True)
-            is_category = isinstance(series, nw.Series) and series.dtype in (
-                nw.Categorical,
-                nw.Enum,
-            )
-            columns[name] = (
-                Labels.of(values)
-                if is_category or _is_text(values)
-                else inputs.numbers(name, values)
-            )
+            declared = isinstance(series, nw.Series) and series.dtype in _LABEL_TYPES
+            is_label = declared or _is_text(inputs.values(name, value))
+            columns[name] = inputs.labels(name, value) if is_label else inputs.numbers(name, value)
             if isinstance(numbers := columns[name], np.ndarray):
                 refuse_rows(np.isinf(numbers), numbers, name, "is infinite", "Correct or blank it.")
         for name, value in _named(inputs, categories, "category").items():

@@ -47,7 +47,13 @@ class Inputs:
         return None if value is None else self.numbers(role, value)
 
     def labels(self, role: str, value: Any) -> Labels:
-        return Labels.of(self.values(role, value))
+        series = self.column(role, value) if isinstance(value, str) else value
+        series = nw.from_native(series, series_only=True, pass_through=True)
+        fast = isinstance(series, nw.Series) and series.dtype == nw.String
+        if not (fast and series.implementation.is_polars() and len(series) == self.length):
+            return Labels.of(self.values(role, value))
+        self.names[role] = series.name or role
+        return Labels.of_polars(series.to_native())
 
     def values(self, role: str, value: Any) -> np.ndarray:
         """One value a row, of any type, in the order of the first argument."""

@@ -1,6 +1,7 @@
 """A column of labels: groups, categories or units."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,14 @@ class Labels:
             levels, inverse = values[first[order]], np.argsort(order)[inverse]
             blank = levels != levels
         return cls(levels[~blank], np.where(blank, -1, np.cumsum(~blank) - 1)[inverse])
+
+    @classmethod
+    def of_polars(cls, text: Any) -> "Labels":
+        """The same, without making a Python string of every row."""
+        levels = text.unique(maintain_order=True)
+        levels = levels.filter(levels.str.contains(r"\S").fill_null(False))
+        codes = text.replace_strict(levels, np.arange(len(levels)), default=-1, return_dtype=int)
+        return cls(levels.to_numpy(), codes.to_numpy())
 
     @property
     def names(self) -> list[str]:

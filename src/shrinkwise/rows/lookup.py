@@ -16,7 +16,7 @@ from shrinkwise.rows.source import in_threads
 RowFunction = Callable[[Block], Floats]
 
 FEWEST_ROWS = 100_000  # Below this, building the grid costs more than it saves.
-Z_NODES, SE_NODES = 256, 96
+NODES = np.array([96, 256])  # In log se and in z.
 Z_BEND = 6.0  # The grid is even in z up to about here, and geometric beyond.
 EXACT_CHUNK = 768
 
@@ -31,18 +31,29 @@ def in_chunks(function: RowFunction, block: Block) -> Floats:
 
 @dataclass(frozen=True)
 class Lookup:
-    """`values` has one column a node, and is NaN at the nodes that cannot be trusted."""
+    """`values` has the shape (quantities, log se, z), and is NaN at untrusted nodes."""
 
     start: Floats
     step: Floats
     values: Floats
 
     @classmethod
-    def of(cls, function: RowFunction, points: Block, tolerance: float) -> "Lookup":
-        """The first two quantities are held to the tolerance. All rows must share a df."""
+    def of(
+        cls, function: RowFunction, points: Block, tolerance: float, finer_from: int
+    ) -> "Lookup":
+        """The first two quantities are held to the tolerance. All rows must share a df.
+
+        From `finer_from` rows a finer grid pays, by leaving fewer of them to the function.
+        """
         places = _coordinates(points.x, points.log_se)
-        low, high = np.array([weighted_quantile(p, points.weight, [1e-3, 0.999]) for p in places]).T
-        low, high, shape = low - 0.05, high + 0.05, np.array([SE_NODES, Z_NODES])
+        low, high = np.array(
+            [weighted_quantile(p, points.weight, [3e-4, 1 - 3e-4]) for p in places]
+        ).T
+        low, high, shape = (
+            low - 0.05,
+            high + 0.05,
+            NODES * (1 + (points.weight.sum() >= finer_from)),
+        )
         step = (high - low) / (shape - 3)
         log_se, u = (low - step)[:, None] + step[:, None] * np.indices(tuple(shape)).reshape(2, -1)
         x = np.exp(log_se) * Z_BEND * np.sinh(u)
@@ -61,18 +72,19 @@ class Lookup:
         trusted = (np.abs(across) + np.abs(along))[:2].max(axis=0) < 8 * tolerance
         table = np.full(values.shape, np.nan)
         table[:, 1:-1, 1:-1] = np.where(trusted, inner - (across + along) / 12, np.nan)
-        return cls(low - step, step, table.reshape(len(table), -1))
+        return cls(low - step, step, table)
 
     def interpolate(self, block: Block) -> Floats:
         """NaN for the rows that need the function itself."""
+        _, heights, width = self.values.shape
         place = (_coordinates(block.x, block.log_se) - self.start[:, None]) / self.step[:, None]
-        place = np.clip(place, 0, [[SE_NODES - 1.001], [Z_NODES - 1.001]])
+        place = np.clip(place, 0, [[heights - 1.001], [width - 1.001]])
         cell = place.astype(np.intp)
-        (down, right), node = place - cell, cell[0] * Z_NODES + cell[1]
+        (down, right), node = place - cell, cell[0] * width + cell[1]
         node[block.variance >= NO_INFORMATION**2] = 0
         result = np.empty((len(self.values), len(block)))
         for row, values in zip(result, self.values, strict=True):
-            a, b, c, d = (values[k:].take(node) for k in (0, 1, Z_NODES, Z_NODES + 1))
+            a, b, c, d = (values.ravel()[k:].take(node) for k in (0, 1, width, width + 1))
             a += right * (b - a)
             c += right * (d - c)
             row[:] = a + down * (c - a)

@@ -72,7 +72,7 @@ class Fitter:
         free = tuple(t for t in terms if not (self.sample.centred and t < Term.SPREAD))
         df = self.sample.points.df
         if df is not None and df.min() < NEARLY_NORMAL_DF:
-            family = family.with_estimated_noise()
+            family = family.with_estimated_noise(6 if df.min() < 10 else 3)
         return solve(Problem(self.sample.points, family, free, self.penalty), starts, weights)
 
     def _excess_sd(self, center: float) -> float:

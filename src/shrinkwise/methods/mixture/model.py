@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from shrinkwise.arrays import Floats, Indices
-from shrinkwise.methods.variances import NOISE_SHARES, noise_ratios
+from shrinkwise.methods.variances import noise_ratios, noise_shares
 from shrinkwise.rows.block import Block
 
 CURVE_REACH = 3.5  # Only the centre's line is extrapolated beyond this many sd of log size.
@@ -112,11 +112,11 @@ class Family:
     ) -> "Family":
         return cls(np.asarray(means), sds**2, np.ones(len(sds)), np.arange(len(sds)), pseudo, blur)
 
-    def with_estimated_noise(self) -> "Family":
+    def with_estimated_noise(self, size: int) -> "Family":
         """Each atom once for each value that a row's true variance may take."""
-        size = len(NOISE_SHARES)
+        shares = noise_shares(size)
         means, variances = np.repeat(self.means, size), np.repeat(self.variances, size)
-        shares = np.outer(self.shares, NOISE_SHARES).ravel()
+        shares = np.outer(self.shares, shares).ravel()
         return Family(means, variances, shares, self.starts * size, self.pseudo, self.blur, size)
 
     def pool(self, by_atom: Floats) -> Floats:
@@ -142,7 +142,9 @@ class Kernel:
         self.noise_ratio = None
         if family.noise_nodes > 1:
             df = np.full(len(block), np.inf) if block.df is None else block.df
-            self.noise_ratio = np.tile(noise_ratios(df), (len(mass) // family.noise_nodes, 1))
+            self.noise_ratio = np.tile(
+                noise_ratios(df, family.noise_nodes), (len(mass) // family.noise_nodes, 1)
+            )
         noise = block.variance if self.noise_ratio is None else block.variance * self.noise_ratio
         self.precision = np.add(self.prior_variance, noise)
         np.reciprocal(self.precision, out=self.precision)

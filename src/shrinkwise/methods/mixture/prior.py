@@ -114,16 +114,19 @@ class MixturePrior:
         """The atoms' posteriors, each widened by the uncertainty of the fit and by its blur."""
         kernel = self._kernel(block)
         kept = kernel.prior_variance * kernel.precision
-        prior_mean = kernel.center + kernel.offset
-        means = np.where(kept < 0.5, prior_mean + kept * (block.x - prior_mean), 0)
-        means += np.where(kept < 0.5, 0, block.x - block.variance * kernel.score)
+        if self.has_point_mass:  # Its mean must come out exactly.
+            means = kept * block.x + (1 - kept) * (kernel.center + kernel.offset)
+        else:
+            means = block.x - block.variance * kernel.score
+        spreads = kept * block.variance
+        if kernel.noise_ratio is not None:
+            spreads *= kernel.noise_ratio
+        fit_variance = self._posterior(kernel, block).fit_variance
         blur = self.family.blur * block.variance / (self.family.blur + block.variance)
-        ratio = 1 if kernel.noise_ratio is None else kernel.noise_ratio
-        widened = kept * ratio * block.variance + (1 - kept) ** 2 * blur
-        widened += self._posterior(kernel, block).fit_variance
+        spreads += (1 - kept) ** 2 * blur + fit_variance
         if self.has_point_mass:
-            widened[self.family.variances == 0] = 0
-        return NormalMixture(kernel.density, means, np.sqrt(widened))
+            spreads[self.family.variances == 0] = 0
+        return NormalMixture(kernel.density, means, np.sqrt(spreads))
 
     def at(self, block: Block) -> NormalMixture:
         """The prior itself, for each row."""

@@ -26,6 +26,7 @@ MAX_STEPS = 200
 TOLERANCE = 1e-7  # Of Newton's decrement. One more step is then taken, which squares it.
 LEAST_PENALTY = 1e-6  # "Off": it costs at most this much log-likelihood.
 LONGEST_SPREAD_STEP = 2.0
+SCREENED_POINTS = 3000  # Beyond this, many starts are judged on a seventh of the points.
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,9 @@ class _Profile:
 
 def solve(problem: Problem, starts: Sequence[Floats], weights: Floats | None = None) -> Solution:
     """Climb from the best of `starts` to a point that is checked to be a maximum."""
+    if len(starts) > 2 and len(problem.points) > SCREENED_POINTS:
+        rough = replace(problem, points=problem.points.take(slice(None, None, 7)))
+        starts = [max(starts, key=lambda start: _Profile(rough, start, weights, 1).objective)]
     loose = 1e-2 if problem.free else TOLERANCE
     at = max((_Profile(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
     free = list(problem.free)

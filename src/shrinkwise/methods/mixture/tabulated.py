@@ -39,7 +39,12 @@ class Tabulated:
 
     @classmethod
     def of(cls, prior: MixturePrior, points: Block) -> "Tabulated":
-        lookup = Lookup.of(partial(_moments, prior), _at_typical_size(prior, points), TOLERANCE)
+        lookup = Lookup.of(
+            partial(_moments, prior),
+            _at_typical_size(prior, points),
+            TOLERANCE,
+            finer_from=10_000_000,
+        )
         slope = in_chunks(lambda chunk: prior.posterior(chunk).slope[:, None], points).sum(axis=1)
         return cls(prior, lookup, slope / points.weight.sum())
 

@@ -68,7 +68,7 @@ def spreads_by_x(at: Working, errors: Floats) -> Floats:
 
 def _solve(matrix: Floats, right: Floats) -> Floats:
     """Least squares, since groups of one row cannot tell the two spreads apart."""
-    scale = np.abs(matrix.diagonal()) ** -0.5
+    scale = (np.abs(matrix.diagonal()) + 1e-200) ** -0.5
     inverse = linalg.pinv(matrix * np.outer(scale, scale), rtol=1e-7) * np.outer(scale, scale)
     return inverse @ right
 
