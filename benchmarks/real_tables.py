@@ -1,4 +1,4 @@
-"""Held-out error on public tables. docs/examples.md says where to get them."""
+"""Held-out error on public tables. docs/benchmarks.md says where to get them."""
 
 import argparse
 from pathlib import Path

@@ -186,6 +186,8 @@ def test_interpolated_intervals_and_sign_rates(monkeypatch):
     exact = sw.shrink(x, se)
     monkeypatch.setattr(lookup, "FEWEST_ROWS", 1)
     fast = sw.shrink(x, se)
-    assert fast.model.answers is not None
+    fast.model.prepare(0.95)
+    assert fast.model.answers.tables
     assert (np.abs(np.subtract(fast.interval(), exact.interval())) <= 0.01 * se).all()
+    assert fast.total(range(3, 6000)).sd == pytest.approx(exact.total(range(3, 6000)).sd, rel=0.01)
     assert_allclose(fast.lfsr, exact.lfsr, atol=2e-3)

@@ -1,5 +1,3 @@
-import sys
+from shrinkwise.cli import program
 
-from shrinkwise.cli import main
-
-sys.exit(main())
+program()

@@ -57,8 +57,11 @@ class NormalMixture:
         return self._mass(self.means - value)
 
     def _mass(self, gap: Floats) -> Floats:
-        z = np.divide(gap, self.sds, out=np.where(gap >= 0, np.inf, -np.inf), where=self.sds > 0)
-        return np.minimum(column_dots(self.weights, ndtr(z)), 1) + 0 * self.means[0]  # Keeps NaN.
+        # Φ is the costly part, and for most of a lattice's components it is 0 or 1 to the last bit.
+        share = 1.0 * (gap >= 0)
+        near = (gap > -38 * self.sds) & (gap < 8.5 * self.sds)
+        share[near] = ndtr(gap[near] / self.sds[near])
+        return np.minimum(column_dots(self.weights, share), 1) + 0 * self.means[0]  # Keeps NaN.
 
     def moments(self) -> tuple[Floats, Floats]:
         mean = column_dots(self.weights, self.means)

@@ -82,6 +82,12 @@ class Model:
         blocks = self.standardise(columns).chunks(self.rule.rows_at_once)
         return join([self._posterior(block) for block in blocks]).scaled(self.units.unit)
 
+    def factor(self, columns: Columns) -> Floats:
+        """The errors that rows share through the fit, which a rule's shortcuts leave out."""
+        rule = self.rule.in_full()
+        blocks = self.standardise(columns).chunks(rule.rows_at_once)
+        return self.units.unit * np.hstack([rule.posterior(block).factor for block in blocks])
+
     def law(self, columns: Columns) -> NormalMixture:
         standard = self.rule.distribution(self.standardise(columns))
         law = standard.transformed(self.units.origin, self.units.unit).fixed(

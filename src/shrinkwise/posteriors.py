@@ -16,7 +16,8 @@ from shrinkwise.model import Model
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.source import BLOCK_ROWS, in_threads
 
-ROWS_AT_ONCE = 768
+ROWS_AT_ONCE = 512
+FEW_ROWS = 20_000  # Fewer than this are quicker done in full than by building a table.
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ class Posteriors(ABC):
         low, high = self.quantiles([tail, 1 - tail], rows)
         return np.minimum(low, high), high
 
+    def interval_and_lfsr(self, level: float, rows: Indices) -> Floats:
+        """Lower end, upper end and lfsr, from one reading of each row's posterior."""
+        tail = tail_probability(level)
+
+        def question(law: Law) -> Floats:
+            ends = np.sort([law.quantile(tail), law.quantile(1 - tail)], axis=0)
+            return np.vstack([ends, np.minimum(law.at_most(0.0), law.at_least(0.0))])
+
+        return self.ask(question, rows)
+
     def tails(self, value: float, rows: Indices) -> Floats:
         """P(θ ≤ value) and P(θ ≥ value)."""
         return self.ask(lambda law: np.array([law.at_most(value), law.at_least(value)]), rows)
@@ -87,10 +98,15 @@ class Plain(Posteriors):
     def tails(self, value: float, rows: Indices) -> Floats:
         return self._looked_up(Tails(value), rows, super().tails, value)
 
+    def interval_and_lfsr(self, level: float, rows: Indices) -> Floats:
+        if self.model.answers is None:
+            return super().interval_and_lfsr(level, rows)
+        return np.array([*self.interval(level, rows), self.tails(0.0, rows).min(axis=0)])
+
     def _looked_up(self, question: Question, rows: Indices, exactly: Any, argument: Any) -> Floats:
         """From the model's table where it has one, and exactly for the rows that it leaves."""
         answers = self.model.answers
-        if answers is None:
+        if answers is None or (len(rows) < FEW_ROWS and question not in answers.tables):
             return exactly(argument, rows)
         answers.prepare(question)
         work = partial(self._look_up, question)
@@ -105,4 +121,4 @@ class Plain(Posteriors):
 
     def shared(self, rows: Indices) -> Shared:
         columns = self.columns.take(rows)
-        return Shared.of_factor(self.model.posterior(columns).factor * ~columns.exact)
+        return Shared.of_factor(self.model.factor(columns) * ~columns.exact)

@@ -225,8 +225,7 @@ def added_columns(
     level: float,
 ) -> dict[str, np.ndarray]:
     rows = np.arange(len(estimate))
-    lower, upper = posteriors.interval(level, rows)
-    lfsr = posteriors.tails(0.0, rows).min(axis=0)
+    lower, upper, lfsr = posteriors.interval_and_lfsr(level, rows)
     columns: dict[str, np.ndarray] = {
         "shrunk": estimate,
         "sd": sd,

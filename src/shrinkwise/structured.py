@@ -73,7 +73,7 @@ class Structured(Posteriors):
         scale = self.units.unit * ~self.columns.exact[rows]
         if self.covariance is not None:
             return Shared.of_factor(scale * self._covariance_root[:, rows])
-        inner = self.cavity.gain[rows] * self.inner.posterior(self.residuals.take(rows)).factor
+        inner = self.cavity.gain[rows] * self.inner.factor(self.residuals.take(rows))
         factor = np.vstack([inner, self.common.factor[:, rows]])
         return Shared(scale * factor, scale * self.common.loading[rows], self.common.groups[rows])
 

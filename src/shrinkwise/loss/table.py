@@ -129,7 +129,8 @@ def table_loss(sums: LossSums, unit: float, trust: float) -> Loss:
     reading = reading._replace(below=below, above=above)
     notes = []
     chance = max(sums.gap_variance, 2 * sums.pooled_square, sums.fit_variance)
-    if sums.gap**2 > DISAGREEMENT**2 * chance:
+    # On a huge table, a gap can be certain and still too small to matter.
+    if abs(sums.gap) > max(DISAGREEMENT * math.sqrt(chance), 0.03 * sums.posterior):
         notes.append(
             "The two estimates of the error (SURE and the posterior loss) disagree, so the fitted "
             "prior does not describe these rows well. The overall error allows for that, but each "

@@ -46,6 +46,10 @@ class Rule(ABC):
         """The same rule, with whatever makes it fast on this table."""
         return self
 
+    def in_full(self) -> "Rule":
+        """The same rule without any such shortcut."""
+        return self
+
     @abstractmethod
     def posterior(self, block: Block) -> Posterior: ...
 

@@ -77,6 +77,9 @@ class Blend(Rule):
             return self
         return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
 
+    def in_full(self) -> "Blend":
+        return replace(self, tables=())
+
     @property
     def interpolates(self) -> bool:
         return bool(self.tables) and not any(

@@ -25,6 +25,7 @@ from shrinkwise.rows.block import Block
 MAX_STEPS = 200
 TOLERANCE = 1e-7  # Of Newton's decrement. One more step is then taken, which squares it.
 LEAST_PENALTY = 1e-6  # "Off": it costs at most this much log-likelihood.
+KERNEL_CELLS = 1 << 18
 LONGEST_SPREAD_STEP = 2.0
 SCREENED_POINTS = 3000  # Beyond this, many starts are judged on a seventh of the points.
 
@@ -39,6 +40,12 @@ class Problem:
     @cached_property
     def design(self) -> Floats:
         return np.array([basis(self.points, term) for term in self.free])
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """The points in runs whose kernels are small."""
+        step = KERNEL_CELLS // len(self.family.means) + 1
+        return [slice(start, start + step) for start in range(0, len(self.points), step)]
 
     @cached_property
     def moves_spread(self) -> np.ndarray:
@@ -65,19 +72,35 @@ class _Profile:
         self.problem, self.values = problem, values
         family, points = problem.family, problem.points
         strength = max(problem.penalty, LEAST_PENALTY)
-        self.kernel = Kernel(family, values, points, family.shares)
-        likelihood = family.pool(self.kernel.density)
+        likelihood, self.log_scale = (
+            np.empty((len(family.starts), len(points))),
+            np.empty(len(points)),
+        )
+        for rows in problem.slices:
+            self.kernel = Kernel(family, values, points.take(rows), family.shares)
+            likelihood[:, rows], self.log_scale[rows] = (
+                family.pool(self.kernel.density),
+                self.kernel.log_scale,
+            )
         self.fit = fit_weights(
             likelihood, points.weight, strength * family.pseudo, start, tolerance
         )
         prior, self.prior_slope, self.prior_curve = log_prior(values, problem.free, strength)
-        self.objective = self.fit.objective + float(points.weight @ self.kernel.log_scale) + prior
+        self.objective = self.fit.objective + float(points.weight @ self.log_scale) + prior
 
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
         """The gradient, and the information's blocks (coefficients², weights × coefficients)."""
-        problem, kernel, count = self.problem, self.kernel, self.problem.points.weight
+        parts = zip(*map(self._derivatives, self.problem.slices), strict=True)
+        gradient, information, cross = (np.sum(part, axis=0) for part in parts)
+        return gradient + self.prior_slope, information - np.diag(self.prior_curve), cross
+
+    def _derivatives(self, rows: slice) -> tuple[Floats, Floats, Floats]:
+        problem, kernel, points = self.problem, self.kernel, self.problem.points.take(rows)
+        if len(problem.slices) > 1:
+            kernel = Kernel(problem.family, self.values, points, problem.family.shares)
+        design, count = problem.design[:, rows], points.weight
         share = kernel.density * problem.family.spread_out(self.fit.values)[:, None]
-        share /= self.fit.marginal
+        share /= self.fit.marginal[rows]
         # Scores of each atom in the centre and in the log spread, and their own derivatives.
         t, weighted_precision = kernel.score, share * kernel.precision
         scores, bends = [t], {(0, 0): -weighted_precision.sum(axis=0)}
@@ -95,20 +118,19 @@ class _Profile:
         weighted = [share * score for score in centred]
 
         kinds = [np.flatnonzero(problem.moves_spread == kind) for kind in range(len(scores))]
-        design = problem.design
-        gradient, information = self.prior_slope.copy(), -np.diag(self.prior_curve)
+        gradient, information = np.zeros(len(design)), np.zeros((len(design),) * 2)
         cross = np.empty((len(self.fit.values), len(design)))
-        for a, rows in enumerate(kinds):
-            counted = design[rows] * count
-            gradient[rows] += counted @ means[a]
-            cross[:, rows] = -problem.family.pool(weighted[a] @ counted.T)
-            for b, columns in enumerate(kinds):
+        for a, terms in enumerate(kinds):
+            counted = design[terms] * count
+            gradient[terms] += counted @ means[a]
+            cross[:, terms] = -problem.family.pool(weighted[a] @ counted.T)
+            for b, others in enumerate(kinds):
                 bend = bends[a, b] + column_dots(weighted[a], centred[b])
-                information[rows[:, None], columns] -= (counted * bend) @ design[columns].T
+                information[terms[:, None], others] -= (counted * bend) @ design[others].T
         return gradient, information, cross
 
     def log_likelihood(self) -> float:
-        logs = np.log(self.fit.marginal / self.fit.values.sum()) + self.kernel.log_scale
+        logs = np.log(self.fit.marginal / self.fit.values.sum()) + self.log_scale
         return float(self.problem.points.weight @ logs)
 
 
