@@ -69,7 +69,7 @@ def read(path):
     ],
 )
 def test_a_folder(n, ending, output, options, capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "LARGE_BYTES", 100_000)
+    monkeypatch.setattr(partitions, "BLOCK_BYTES", 50_000)
     frame, prior = make_frame(n), tmp_path / "prior.json"
     folder, flags = (
         write_folder(frame, tmp_path / "in", ending),
@@ -84,6 +84,17 @@ def test_a_folder(n, ending, output, options, capsys, tmp_path, monkeypatch):
     out = run(capsys, "apply", prior, folder / f"*{ending}", "-o", tmp_path / "again.parquet")[1]
     assert_allclose(read(tmp_path / "again.parquet")["shrunk"], fit.estimate, atol=1e-6)
     assert frame["id"][int(np.nanargmax(fit.estimate))] in out
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "gzip"])
+def test_text_in_blocks_keeps_quoted_line_ends(compression, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "BLOCK_BYTES", 3000)
+    frame = make_frame(400).with_columns(id=pl.col("id") + ',\n"é"\n')
+    (tmp_path / "in").mkdir()
+    frame.write_csv(tmp_path / "in/rows.csv", compression=compression, check_extension=False)
+    out = run(capsys, "shrink", tmp_path / "in", "-o", tmp_path / "out.csv", "--json")[1]
+    fit = sw.shrink("estimate", "se", data=frame)
+    assert_same(read(tmp_path / "out.csv"), json.loads(out)["loss"], fit)
 
 
 def test_a_lazy_frame(tmp_path):

@@ -1,9 +1,11 @@
 """A folder or a pattern of files, as partitions that are read a batch at a time."""
 
 import glob
+import gzip
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -25,7 +27,7 @@ from shrinkwise.rows.stream import BATCH_ROWS, Partition
 
 ENDINGS = (".parquet", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 PARTITION_ROWS = 8 * BATCH_ROWS
-LARGE_BYTES = 32 << 20  # A text file beyond this is read in batches.
+BLOCK_BYTES = 16 << 20  # Of text. polars would map a whole file, which counts as memory in use.
 
 
 def several_files(path: Path) -> list[Path] | None:
@@ -97,13 +99,27 @@ class _Text:
     def __call__(self, names: Sequence[str] | None) -> Iterator[pl.DataFrame]:
         try:
             with self.path.open("rb") as stream:
-                head = stream.read(HEAD_BYTES).rpartition(b"\n")[0]
-            large = self.path.stat().st_size > LARGE_BYTES and not head.startswith((GZIP, ZIP))
-            if not (large and encoding_of(head).lower().startswith(("ascii", "utf-8"))):
-                yield from read_frame(self.path, self.wanted).iter_slices(BATCH_ROWS)
-                return
-            rows = Layout.of(head.decode(), self.wanted).scan(self.path)
-            for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
-                yield without_empty(batch, columns_too=False)
+                packed = stream.peek(len(GZIP)).startswith(GZIP)
+                text = gzip.GzipFile(fileobj=stream) if packed else stream
+                block = _whole_rows(text)
+                head = block[:HEAD_BYTES].rpartition(b"\n")[0]
+                large = len(block) >= BLOCK_BYTES and head and not head.startswith(ZIP)
+                if not (large and encoding_of(head).lower().startswith(("ascii", "utf-8"))):
+                    yield from read_frame(self.path, self.wanted).iter_slices(BATCH_ROWS)
+                    return
+                layout = Layout.of(head.decode(), self.wanted)
+                while block:
+                    yield without_empty(layout.parse(block), columns_too=False)
+                    block, layout = _whole_rows(text), replace(layout, lines_before_rows=0)
         except READ_ERRORS as error:
             raise unreadable(self.path, error) from error
+
+
+def _whole_rows(stream: Any) -> bytes:
+    """The next block, up to a line end that is not inside quotes."""
+    block, rest = stream.read(BLOCK_BYTES) + stream.readline(HEAD_BYTES), b""
+    odd = block.count(b'"') % 2
+    # A quote that never closes is a plain character, so the search for its partner ends.
+    while odd and len(rest) < HEAD_BYTES // 8 and (line := stream.readline(HEAD_BYTES)):
+        rest, odd = rest + line, odd ^ line.count(b'"') % 2
+    return block + rest

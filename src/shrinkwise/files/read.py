@@ -45,7 +45,7 @@ def read_frame(path: Path, wanted: Sequence[str], sheet: str | None = None) -> p
             return without_empty(frame.with_columns(pl.all().replace("", None)))
         text = data.decode(encoding_of(data))
         layout = Layout.of(text[:HEAD_BYTES], wanted)
-        return without_empty(layout.scan(text.encode()).collect())
+        return without_empty(layout.parse(text.encode()))
     except READ_ERRORS as error:
         raise unreadable(path, error) from error
 
@@ -97,8 +97,8 @@ class Layout:
         names = column_names([*rows[header], *[""] * (extra - len(rows[header]))])
         return cls(separator, line_end, ends[header], names)
 
-    def scan(self, source: bytes | Path) -> pl.LazyFrame:
-        return pl.scan_csv(
+    def parse(self, source: bytes) -> pl.DataFrame:
+        return pl.read_csv(
             source,
             has_header=False,
             separator=self.separator,
@@ -107,7 +107,6 @@ class Layout:
             schema=dict.fromkeys(self.names, pl.String),
             missing_columns="insert",
             raise_if_empty=False,
-            glob=False,
         )
 
 
