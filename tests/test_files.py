@@ -8,10 +8,10 @@ import sys
 import polars as pl
 import pytest
 import xlsxwriter
-from python_calamine import CalamineWorkbook
 from support import run
 
 import shrinkwise as sw
+from shrinkwise.files.workbook import read_sheet
 
 ROWS = [
     ("Zürich café", "1250.5", "410.25"), ("=cmd()", "-2.5", "300"), ("007", "", "100.5"),
@@ -125,5 +125,5 @@ def test_the_decimal_mark_can_be_given(mark, value, capsys, tmp_path):
 
 def test_text_stays_text_in_a_workbook(capsys, tmp_path):
     shrink_bytes(capsys, tmp_path, text(), "-o", tmp_path / "out.xlsx")
-    rows = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
-    assert [row[:2] for row in rows[2:4]] == [["=cmd()", -2.5], ["007", ""]]
+    rows = read_sheet((tmp_path / "out.xlsx").read_bytes(), ["estimate"], None)
+    assert [row[:2] for row in rows[2:4]] == [["=cmd()", "-2.5"], ["007", ""]]

@@ -185,6 +185,7 @@ def test_a_dask_frame(cluster, tmp_path):
     frame = make_frame(5000)
     fit = sw.shrink("estimate", "se", data=dd.read_parquet(write_folder(frame, tmp_path / "in")))
     result = pl.from_pandas(fit.to_frame().compute())
+    assert_allclose(fit.estimate, result["shrunk"])
     assert_same(result, fit.loss.to_dict(), sw.shrink("estimate", "se", data=frame))
 
 

@@ -46,17 +46,18 @@ class LazyFit(Findings):
         """The input's columns, then shrunk, sd, lower, upper and lfsr, as a lazy frame."""
         self.model.prepare(level)
         extend = partial(_extend, self.fitted, self.convert, level)
-        if nw.dependencies.is_dask_dataframe(self.frame):
+        if _is_dask(self.frame):
             return self.frame.map_partitions(extend, meta=extend(self.frame._meta))
         schema = extend(self.frame.clear().collect()).schema
         barriers = dict.fromkeys(["predicate_pushdown", "projection_pushdown"], False)
         return self.frame.map_batches(extend, schema=schema, streamable=True, **barriers)
 
     def _arrays(self, level: float, *names: str) -> list[Floats]:
-        frame = nw.from_native(self.to_frame(level))
-        added = frame.collect_schema().names()[len(nw.from_native(self.frame).collect_schema()) :]
+        frame = self.to_frame(level)
+        added = _column_names(frame)[len(_column_names(self.frame)) :]
         chosen = [added[["shrunk", "sd", "lower", "upper", "lfsr"].index(name)] for name in names]
-        return list(frame.select(chosen).collect().to_numpy().T)
+        table = frame[chosen].compute() if _is_dask(frame) else frame.select(chosen).collect()
+        return list(table.to_numpy().T)
 
     @cached_property
     def _usual(self) -> list[Floats]:
@@ -92,8 +93,16 @@ def _extend(fitted: Fitted, convert: Callable[[Any], Columns], level: float, fra
     )
 
 
+def _is_dask(data: Any) -> bool:
+    return hasattr(data, "map_partitions")
+
+
+def _column_names(frame: Any) -> list[str]:
+    return list(frame.columns if _is_dask(frame) else frame.collect_schema())
+
+
 def is_lazy(data: Any) -> bool:
-    return nw.dependencies.is_polars_lazyframe(data) or nw.dependencies.is_dask_dataframe(data)
+    return nw.dependencies.is_polars_lazyframe(data) or _is_dask(data)
 
 
 def shrink_lazily(
@@ -107,11 +116,11 @@ def shrink_lazily(
     ]
     if len(given) > len(arguments) + 1 or any(np.ndim(part) for part in given):
         raise InputError("With a lazy frame, give each column by its name, or as one number.")
-    names = [name for name in nw.from_native(frame).collect_schema().names() if name in given]
+    names = [name for name in _column_names(frame) if name in given]
     if absent := [part for part in given if isinstance(part, str) and part not in names]:
         raise InputError(f"There is no column {absent[0]!r} in the lazy frame.")
     convert = partial(_checked_columns, arguments)
-    if nw.dependencies.is_dask_dataframe(frame):
+    if _is_dask(frame):
         import dask
 
         pieces = enumerate(frame[names].to_delayed())

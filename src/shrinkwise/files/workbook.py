@@ -26,7 +26,8 @@ def read_sheet(data: bytes, wanted: Sequence[str], sheet: str | None) -> list[li
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"There is no sheet {sheet!r}. The sheets are {book.sheet_names}.")
         sheets = {
-            name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)
+            name: book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in ([sheet] if sheet else book.sheet_names)
         }
         scores = {
             name: max(matches(row, wanted) for row in _as_text(cells.to_python(nrows=HEAD_ROWS)))
