@@ -94,8 +94,7 @@ def check(
             inputs.numbers("second_se", given.se if second_se is None else second_se),
         )
         other.check({"x": inputs.names["second"], "se": inputs.names["second_se"]})
-        weights = _scored_weights(given, ~other.missing)
-        options |= {"weights": weights}
+        options |= {"weights": given.loss_weights(given.usable & ~other.missing)}
         return _score(
             methods,
             [(lambda m: shrink(x, se, data=data, method=m, **options), other.x, other.se**2)],
@@ -104,7 +103,7 @@ def check(
     if options.get("cov") is not None:
         raise InputError("Thinning needs independent errors. With cov, pass a second measurement.")
     options = {k: v for k, v in options.items() if k not in ("variance", "ci", "df")}
-    options |= {"weights": _scored_weights(given, given.usable)}
+    options |= {"weights": given.loss_weights(given.usable)}
     ratio, generator = np.sqrt(HELD_BACK / (1 - HELD_BACK)), own_stream(rng)
 
     def split() -> _Split:
@@ -173,10 +172,6 @@ def check_means(
 
 def _repeats(rows: int) -> int:
     return int(np.clip(50_000 // rows, 1, 20))
-
-
-def _scored_weights(columns: Columns, scored: np.ndarray) -> Floats:
-    return np.where(scored & columns.usable, 1.0 if columns.weights is None else columns.weights, 0)
 
 
 def _score(methods: Sequence[Any], splits: Iterable[_Split], thinned: bool) -> Check:

@@ -111,7 +111,7 @@ class Model:
     def standardise(self, columns: Columns) -> Block:
         """Rows that are not usable become rows with no information and no weight in the loss."""
         usable = columns.usable
-        weight = np.where(usable, 1.0 if columns.weights is None else columns.weights, 0)
+        weight = columns.loss_weights(usable)
         if usable.all():
             return replace(self.units.standardise(columns), weight=weight)
         typical_se = self.units.unit * np.exp(self.median_log_se)

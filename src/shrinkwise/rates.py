@@ -106,7 +106,7 @@ def shrink_rates(
     else:
         raise InputError(f"Counts have one method, {NAME}. For {method!r}, give estimates and se.")
 
-    weight = np.where(used, 1.0 if columns.weights is None else columns.weights, 0)
+    weight = columns.loss_weights(used)
     counts = replace(_placed(counts, model, given), weight=weight)
     posterior = model.blend.posterior(counts)
     estimate, variance = posterior.shift, posterior.variance + posterior.fit_variance

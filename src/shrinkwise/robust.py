@@ -36,7 +36,7 @@ def robust_intervals(columns: Columns, covariates: Covariates, level: float) -> 
         raise InputError("Robust intervals need 3 rows, and no groups. Pass groups as categories.")
     unit = float(np.median(columns.se[used]))
     x, noise = columns.x[used] / unit, (columns.se[used] / unit) ** 2
-    weight = np.ones(len(x)) if columns.weights is None else columns.weights[used]
+    weight = columns.loss_weights(used)[used]
     weight = weight / weight.sum()
     design = Design.of(covariates, used, intercept=True)
     matrix, root = design.matrix(covariates, len(used)), np.sqrt(weight)

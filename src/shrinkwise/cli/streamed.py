@@ -23,6 +23,7 @@ from shrinkwise.files.write import write_batches
 from shrinkwise.fitted import Fitted
 from shrinkwise.loss.table import LossSums
 from shrinkwise.posteriors import Plain
+from shrinkwise.report.rows import highest_rows
 from shrinkwise.result import Fit
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.design import Covariates
@@ -96,8 +97,7 @@ class _Tally:
     def highest(self) -> "_Tally":
         if len(self.estimate) <= SHOWN_ROWS:
             return self
-        order = np.where(self.columns.missing, np.inf, -self.estimate)
-        rows = np.sort(np.argpartition(order, SHOWN_ROWS)[:SHOWN_ROWS])
+        rows = np.sort(highest_rows(self.estimate, self.columns.missing, SHOWN_ROWS))
         names = self.names[rows] if self.names.width else self.names
         return _Tally(self.sums, self.columns.take(rows), self.estimate[rows], names)
 
@@ -152,10 +152,10 @@ class _Pass:
             tallies[:] = [tallies[0] + tally if tallies else tally]
             yield frame
 
-    def write_part(self, folder: Path, ending: str, partition: Partition) -> _Tally | None:
+    def write_part(self, folder: Path, partition: Partition) -> _Tally | None:
         tallies: list[_Tally] = []
         write_batches(
-            self.frames(partition, tallies), folder / f"part-{partition.number:06d}{ending}"
+            self.frames(partition, tallies), folder / f"part-{partition.number:06d}.parquet"
         )
         return add_up(tallies)
 
@@ -247,7 +247,7 @@ def _write(
     last = replace(last, schema=next(schema for schema in schemas if schema)[0])
     if last.typed and not output.suffix:
         folder = drafts.enter_context(whole_folder(output))
-        return runner.total(partial(last.write_part, folder, ".parquet"), partitions)
+        return runner.total(partial(last.write_part, folder), partitions)
     draft = output if output == STANDARD_STREAM else drafts.enter_context(whole_file(output))
     if isinstance(runner, _Shown):
         tallies: list[_Tally] = []
@@ -255,7 +255,7 @@ def _write(
         return add_up(tallies)
     # Workers write their parts beside the output, and one of them joins those.
     with whole_folder(draft.with_suffix(".parts"), keep=False) as folder:
-        tally = runner.total(partial(last.write_part, folder, ".parquet"), partitions)
+        tally = runner.total(partial(last.write_part, folder), partitions)
         runner.total(partial(_join_parts, folder, draft), partitions[:1])
     return tally
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
-from shrinkwise.arrays import Indices
+from shrinkwise.arrays import Floats, Indices, Mask
 from shrinkwise.result import Fit
 
 
@@ -13,11 +13,14 @@ def leading_rows(fit: Fit, whole: int, count: int) -> tuple[Indices, str]:
     """Up to `whole` rows in their own order, or else the `count` highest; and a heading."""
     if fit.summary.rows <= whole:
         return np.arange(len(fit)), ""
-    order = np.where(fit.missing, np.inf, -fit.estimate)
+    return highest_rows(fit.estimate, fit.missing, count), f"The {count} highest after shrinking"
+
+
+def highest_rows(estimate: Floats, missing: Mask, count: int) -> Indices:
+    """The `count` highest of more than `count` rows, highest first; missing rows come last."""
+    order = np.where(missing, np.inf, -estimate)
     highest = np.sort(np.argpartition(order, count)[:count])
-    return highest[
-        np.argsort(order[highest], kind="stable")
-    ], f"The {count} highest after shrinking"
+    return highest[np.argsort(order[highest], kind="stable")]
 
 
 def row_names(fit: Fit, names: pl.DataFrame | None, rows: Indices) -> dict[str, list[str]]:

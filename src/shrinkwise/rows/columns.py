@@ -50,6 +50,10 @@ class Columns(PerRow):
         assert self.size is not None
         return np.log(np.where((self.size > 0) & (self.size < np.inf), self.size, np.nan))
 
+    def loss_weights(self, counted: Mask) -> Floats:
+        """Each row's weight in the loss: its own, or 1, where `counted`, and 0 elsewhere."""
+        return np.where(counted, 1.0 if self.weights is None else self.weights, 0)
+
     def check(self, names: Mapping[str, str]) -> None:
         """Refuse impossible values. `names` gives the user's name for each field."""
         refuse_rows(np.isinf(self.x), self.x, names["x"], "is infinite", "Correct or blank it.")
