@@ -227,3 +227,14 @@ def test_compare_of_fits_covers_the_true_difference():
     assert named >= 60
     with pytest.raises(sw.InputError, match="same estimates"):
         sw.compare(one, sw.shrink(x + 1, se))
+
+
+def test_compare_counts_the_error_that_rows_share_within_a_group():
+    rng, groups, covered = np.random.default_rng(7), np.repeat(np.arange(40), 5), 0
+    theta = rng.normal(size=40)[groups] + 0.5 * rng.normal(size=200)
+    for _ in range(300):
+        x = rng.normal(theta)
+        one, other = (sw.shrink(x, 1, groups=g, method="normal") for g in (groups, None))
+        low, high = sw.compare(one, other).interval()
+        covered += low < error(one, theta) - error(other, theta) < high
+    assert covered >= 0.93 * 300

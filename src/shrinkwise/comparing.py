@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from shrinkwise.arrays import Floats, Indices
 from shrinkwise.errors import InputError, tail_probability
 from shrinkwise.loss.blackbox import probes as probing
 from shrinkwise.loss.blackbox.problem import Problem
@@ -19,7 +20,7 @@ from shrinkwise.loss.table import STEIN_MARGIN
 from shrinkwise.posteriors import chunks
 from shrinkwise.result import Fit
 
-PAIRED_ROWS = 20_000  # Beyond this, what rows share through the fit is a negligible part of tr M².
+PAIRED_ROWS = 20_000  # Beyond this, only what rows share within groups matters to tr M².
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,16 +109,26 @@ def _of_fits(first: Fit, second: Fit) -> tuple[float, float]:
     noise = apart * columns.se[rows] ** 2 if cov is None else cov[np.ix_(rows, rows)] @ apart
     # A fit's JΣ is its posterior covariance: sd² on the diagonal, and its shared part off it.
     square = np.sum((w * (first.sd**2 - second.sd**2)[rows] / unit**2) ** 2)
-    if len(rows) <= PAIRED_ROWS:
-        one, two = (
-            np.hstack([fit.posteriors.shared(part).factor for part in chunks(rows)])
-            * np.sqrt(w)
-            / unit
-            for fit in (first, second)
-        )
-        whole = (
-            np.sum((one @ one.T) ** 2) + np.sum((two @ two.T) ** 2) - 2 * np.sum((one @ two.T) ** 2)
-        )
-        square += max(whole - np.sum((np.sum(one**2, axis=0) - np.sum(two**2, axis=0)) ** 2), 0)
+    one, two = (_shared_roots(fit, rows, np.sqrt(w) / unit) for fit in (first, second))
+    whole = _inner(one, one) + _inner(two, two) - 2 * _inner(one, two)
+    diagonals = [sum((root**2).sum(axis=0) for root in roots) for roots in (one, two)]
+    square += max(whole - np.sum((diagonals[0] - diagonals[1]) ** 2), 0)
     se = 2 * math.sqrt(apart @ noise / unit**2 + square)
     return first.loss.unbiased - second.loss.unbiased, STEIN_MARGIN * se * unit**2
+
+
+def _shared_roots(fit: Fit, rows: Indices, scale: Floats) -> list[Any]:
+    """Matrices R whose RᵀR add up to the shared covariance: the fit's, and the groups'."""
+    posteriors, roots = fit.posteriors, []
+    if len(rows) <= PAIRED_ROWS:
+        roots.append(np.hstack([posteriors.shared(part).factor for part in chunks(rows)]) * scale)
+    if (groups := posteriors.groups(rows)) is not None:
+        from scipy.sparse import csr_array
+
+        roots.append(csr_array((posteriors.loading(rows) * scale, (groups, np.arange(len(rows))))))
+    return roots
+
+
+def _inner(one: list[Any], other: list[Any]) -> float:
+    """The trace of the product of two covariances, each given by its roots."""
+    return float(sum(((a @ b.T) ** 2).sum() for a in one for b in other))

@@ -47,6 +47,10 @@ class Posteriors(ABC):
     @abstractmethod
     def shared(self, rows: Indices) -> Shared: ...
 
+    def loading(self, rows: Indices) -> Floats:
+        """The loading of `Shared` alone, which may be far cheaper than its factor."""
+        return self.shared(rows).loading
+
     def groups(self, rows: Indices) -> Indices | None:
         """The groups of `Shared`, or None if no error is shared within groups."""
         return None

@@ -69,13 +69,16 @@ class Structured(Posteriors):
     def groups(self, rows: Indices) -> Indices | None:
         return self.common.groups[rows] if self.common.loading.any() else None
 
+    def loading(self, rows: Indices) -> Floats:
+        return self.units.unit * ~self.columns.exact[rows] * self.common.loading[rows]
+
     def shared(self, rows: Indices) -> Shared:
         scale = self.units.unit * ~self.columns.exact[rows]
         if self.covariance is not None:
             return Shared.of_factor(scale * self._covariance_root[:, rows])
         inner = self.cavity.gain[rows] * self.inner.factor(self.residuals.take(rows))
         factor = np.vstack([inner, self.common.factor[:, rows]])
-        return Shared(scale * factor, scale * self.common.loading[rows], self.common.groups[rows])
+        return Shared(scale * factor, self.loading(rows), self.common.groups[rows])
 
     def score(self, stiffness: Floats | None, working: Working | None) -> Scored:
         """`stiffness` is the diagonal of JΣ; without it, all that was fitted is held fixed."""
