@@ -14,6 +14,8 @@ EXTRAS = {
     "groups": np.arange(60) // 5,
 }
 STORED = sorted((ROOT / "tests/stored").glob("*.json"))
+V1 = ROOT / "tests/stored/v1"
+V1_RESULTS = pl.read_csv(V1 / "results.csv").partition_by("prior", "rows", as_dict=True)
 
 
 @pytest.mark.parametrize("method", list(sw.methods.BY_NAME))
@@ -60,6 +62,15 @@ def test_files_of_every_version_still_give_their_estimates(path, capsys, tmp_pat
     run(capsys, "apply", path, path.with_name("rows.csv"), "-o", tmp_path / "out.csv")
     expected = pl.read_csv(path.with_name("rows.csv"))[path.stem]
     assert_allclose(pl.read_csv(tmp_path / "out.csv")["shrunk"], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "rows"), V1_RESULTS, ids=str)
+def test_every_kind_of_version_1_prior_gives_what_it_gave(name, rows, capsys, tmp_path):
+    output, expected = tmp_path / "out.parquet", V1_RESULTS[name, rows]
+    assert not run(capsys, "apply", V1 / f"{name}.json", V1 / f"{rows}.csv", "-o", output)[2]
+    result, sd = pl.read_parquet(output), expected["sd"].to_numpy()
+    for column in ("shrunk", "sd"):
+        assert_allclose(result[column].to_numpy() / sd, expected[column] / sd, atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize(
