@@ -14,7 +14,7 @@ from timing import speed_table
 
 import shrinkwise as sw
 from shrinkwise.rows.cells import Cells
-from shrinkwise.rows.sample import Census
+from shrinkwise.rows.census import Census
 
 FILE_ROWS = 2_000_000
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shrinkwise.distribution import NormalMixture
+from shrinkwise.core.normal_mixture import NormalMixture
 
 
 @given(seed=st.integers(0, 999), p=st.floats(0.001, 0.999), atom=st.booleans())

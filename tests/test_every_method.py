@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support import simulate, sure_by_differences
 
 import shrinkwise as sw
-from shrinkwise.rows import sample
+from shrinkwise.engine import training
 
 pytestmark = pytest.mark.parametrize("method", list(sw.methods.BY_NAME))
 
@@ -31,7 +31,7 @@ def test_answer_follows_the_units(method, n, scale, offset):
     order = np.random.default_rng(0).permutation(n)
     fit = sw.shrink(x, se, method=method)
     moved = sw.shrink(scale * x[order] + offset, abs(scale) * se[order], method=method)
-    tolerance = 1e-6 if n < sample.EXACT_ROWS or scale > 0 else 1e-3
+    tolerance = 1e-6 if n < training.EXACT_ROWS or scale > 0 else 1e-3
     assert_allclose((moved.estimate - offset) / scale, fit.estimate[order], atol=tolerance)
     assert_allclose(moved.sd / abs(scale), fit.sd[order], atol=tolerance)
     assert_allclose(np.divide(moved.loss.interval(), scale**2), fit.loss.interval(), rtol=tolerance)
@@ -107,7 +107,7 @@ def test_binning_moves_no_row_by_a_hundredth_of_its_se(method, far, monkeypatch)
     x, se, _ = simulate(12_000, 3, 3, 0.8)
     x[: len(far)] = far
     binned = sw.shrink(x, se, method=method)
-    monkeypatch.setattr(sample, "EXACT_ROWS", len(x))
+    monkeypatch.setattr(training, "EXACT_ROWS", len(x))
     exact = sw.shrink(x, se, method=method)
     assert np.max(np.abs(binned.estimate - exact.estimate) / se) < 0.01
     assert np.max(np.abs(binned.sd - exact.sd) / se) < 0.01

@@ -7,9 +7,10 @@ from scipy import integrate, stats
 from support import PEERS, error, peer_table, simulate, sure_by_differences
 
 import shrinkwise as sw
+from shrinkwise.engine import training
 from shrinkwise.methods import NPMLE, PointLaplace, PointNormal, ScaleMixture
 from shrinkwise.methods.mixture import solver
-from shrinkwise.rows import lookup, sample
+from shrinkwise.rows import lookup
 
 TABLES = ["homo200", "het200", "eight_schools"]
 
@@ -172,7 +173,7 @@ def test_interpolation_moves_no_row_by_a_hundredth_of_its_se(method, sized, monk
     monkeypatch.setattr(lookup, "FEWEST_ROWS", 1)
     fast = sw.shrink(x, se, **options)
     monkeypatch.setattr(lookup, "FEWEST_ROWS", np.inf)
-    monkeypatch.setattr(sample, "EXACT_ROWS", len(x))
+    monkeypatch.setattr(training, "EXACT_ROWS", len(x))
     exact = sw.shrink(x, se, **options)
     assert np.max((np.abs(fast.estimate - exact.estimate) / se)[~fast.missing]) < 0.01
     assert np.max(np.abs(fast.sd - exact.sd) / np.where(fast.missing, exact.sd, se)) < 0.01
@@ -187,7 +188,7 @@ def test_interpolated_intervals_and_sign_rates(monkeypatch):
     monkeypatch.setattr(lookup, "FEWEST_ROWS", 1)
     fast = sw.shrink(x, se)
     fast.model.prepare(0.95)
-    assert fast.model.answers.tables
+    assert fast.model.tables.built
     assert (np.abs(np.subtract(fast.interval(), exact.interval())) <= 0.01 * se).all()
     assert fast.total(range(3, 6000)).sd == pytest.approx(exact.total(range(3, 6000)).sd, rel=0.01)
     assert_allclose(fast.lfsr, exact.lfsr, atol=2e-3)

@@ -8,7 +8,7 @@ from scipy import stats
 from support import PEERS, data_frame, error, peer_table, simulate
 
 import shrinkwise as sw
-from shrinkwise import robust
+from shrinkwise.results import robust
 
 
 def test_two_raw_rows_have_known_answers():

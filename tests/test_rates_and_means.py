@@ -7,8 +7,8 @@ from scipy import stats
 from support import PEERS, data_frame, error, simulate
 
 import shrinkwise as sw
-from shrinkwise.methods import beta_binomial
-from shrinkwise.methods.variances import VariancePrior
+from shrinkwise.engine import training
+from shrinkwise.likelihoods.student import VariancePrior
 
 
 @pytest.mark.parametrize(
@@ -160,6 +160,6 @@ def test_fitting_grouped_rates_on_representative_rows(monkeypatch):
     logits = rng.normal(-3, 0.5, 15_000)[groups] + rng.normal(0, 0.3, len(groups))
     k = rng.binomial(n, 1 / (1 + np.exp(-logits)))
     fast = sw.shrink_rates(k, n, groups=groups)
-    monkeypatch.setattr(beta_binomial, "FITTED_ROWS", len(k))
+    monkeypatch.setattr(training, "EXACT_ROWS", len(k))
     exact = sw.shrink_rates(k, n, groups=groups)
     assert np.max(np.abs(fast.estimate - exact.estimate) / exact.columns.se) < 0.01

@@ -12,7 +12,7 @@ from support import ROOT, simulate, sure_by_differences
 
 import shrinkwise as sw
 from shrinkwise import theory
-from shrinkwise.cli.theory import FAMILIES
+from shrinkwise.cli.risk_commands import FAMILIES
 
 REFERENCE = json.loads((ROOT / "tests/reference/theory.json").read_text())
 NORMS = [0, 1, 2, 3, 5, 8, 15]

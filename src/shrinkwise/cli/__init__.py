@@ -12,10 +12,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from shrinkwise import __version__
 from shrinkwise.cli.demo import demo
-from shrinkwise.cli.shrink import apply, check, shrink
-from shrinkwise.cli.theory import paper, risk
-from shrinkwise.errors import ShrinkwiseError
-from shrinkwise.summary import printable
+from shrinkwise.cli.risk_commands import paper, risk
+from shrinkwise.cli.table_commands import apply, check, shrink
+from shrinkwise.core.errors import ShrinkwiseError
+from shrinkwise.core.text import printable
 
 app = App(
     name="shrinkwise",

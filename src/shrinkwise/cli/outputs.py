@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 from cyclopts import Parameter
 
-from shrinkwise.arrays import Indices
-from shrinkwise.atomic import whole_file
 from shrinkwise.cli.questions import Answers
-from shrinkwise.errors import InputError, tail_probability
+from shrinkwise.core.arrays import Indices
+from shrinkwise.core.atomic import whole_file
+from shrinkwise.core.errors import InputError, tail_probability
+from shrinkwise.core.text import paragraphs, printable, text_table
 from shrinkwise.files.read import STANDARD_STREAM
 from shrinkwise.files.table import Table
 from shrinkwise.files.write import (
@@ -24,13 +25,12 @@ from shrinkwise.files.write import (
     write_picture,
     write_table,
 )
-from shrinkwise.loss.result import total_loss
+from shrinkwise.loss.figures import total_loss
 from shrinkwise.report import plot
-from shrinkwise.report.rows import leading_rows, row_figures, row_names
-from shrinkwise.result import Fit
+from shrinkwise.report.listing import leading_rows, row_figures, row_names
+from shrinkwise.results.fit import Fit
 from shrinkwise.rows.inputs import unused_name
-from shrinkwise.saved import SavedPrior
-from shrinkwise.summary import paragraphs, printable, text_table
+from shrinkwise.storage.saved import SavedPrior
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from cyclopts import Parameter
 
-from shrinkwise.decisions import Effect
-from shrinkwise.errors import InputError
-from shrinkwise.result import Fit
+from shrinkwise.core.errors import InputError
+from shrinkwise.results.decisions import Effect
+from shrinkwise.results.fit import Fit
 
 
 @dataclass

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.rows.columns import refuse_rows
 
 Mark = Literal["point", "comma"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.files.read import (
     GZIP,
     HEAD_BYTES,

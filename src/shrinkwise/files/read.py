@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.files.table import folded
 
 STANDARD_STREAM = Path("-")

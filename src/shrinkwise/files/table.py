@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.files.numbers import Mark, has_percent, looks_numeric, marks_seen, parse_numbers
 
 _TOTAL = r"(?i)^\W*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean)( \(.*\))?\W*$"

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.files.read import HEAD_ROWS, matches
 
 MOST_UNPACKED_BYTES = 1 << 30

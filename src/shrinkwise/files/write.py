@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from shrinkwise.atomic import whole_file
-from shrinkwise.errors import InputError
+from shrinkwise.core.atomic import whole_file
+from shrinkwise.core.errors import InputError
 from shrinkwise.files.read import STANDARD_STREAM
 
 PICTURES = (".png", ".pdf", ".svg")

@@ -1,5 +1,5 @@
 """Estimates of the loss Σ w (estimate − θ)². Nothing here knows a method."""
 
-from shrinkwise.loss.result import Loss
+from shrinkwise.loss.figures import Loss
 
 __all__ = ["Loss"]

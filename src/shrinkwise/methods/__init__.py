@@ -2,30 +2,58 @@
 
 from typing import Any
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
+from shrinkwise.core.posterior import Posterior, normal_posterior
+from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.methods.auto import Auto
-from shrinkwise.methods.base import Method, Prior, Rule
-from shrinkwise.methods.flexible import NPMLE, PointLaplace, PointNormal, ScaleMixture
-from shrinkwise.methods.james_stein import JamesStein
+from shrinkwise.methods.base import Method, Prior, Rule, Sample
+from shrinkwise.methods.beta_gamma import BetaBinomial, PoissonGamma
+from shrinkwise.methods.flexible import NPMLE, PointLaplace, PointNormal, ScaleMixtureMethod
+from shrinkwise.methods.james_stein import JamesSteinMethod
 from shrinkwise.methods.normal import Normal
 from shrinkwise.methods.pseudo_bayes import Harmonic, PseudoBayes
 from shrinkwise.theory import Marginal
 
+# `theory` has classes of these two names.
+JamesStein, ScaleMixture = JamesSteinMethod, ScaleMixtureMethod
+
 __all__ = [
-    "BY_NAME", "NPMLE", "Auto", "Harmonic", "JamesStein", "Method", "Normal", "PointLaplace",
-    "PointNormal", "Prior", "Rule", "ScaleMixture",
+    "BY_NAME", "NPMLE", "Auto", "BetaBinomial", "Harmonic", "JamesStein", "Method", "Normal",
+    "PointLaplace", "PointNormal", "PoissonGamma", "Posterior", "Prior", "Rule", "Sample",
+    "ScaleMixture", "named_for", "normal_posterior",
 ]  # fmt: skip
 
-_NAMED = Auto, JamesStein, Normal, PointNormal, PointLaplace, ScaleMixture, NPMLE, Harmonic
-BY_NAME: dict[str, Method] = {method.name: method() for method in _NAMED}
+_NAMED: tuple[Method, ...] = (
+    Auto(), JamesStein(), Normal(), PointNormal(), PointLaplace(), ScaleMixture(), BetaBinomial(),
+    PoissonGamma(), NPMLE(), Harmonic(),
+)  # fmt: skip
 
 
-def resolve(method: Any) -> Method:
-    if isinstance(method, Method):
-        return method
+def named_for(likelihood: str) -> dict[str, Method]:
+    """The methods that serve "normal", "binomial" or "poisson" rows."""
+    return {method.name: method for method in _NAMED if likelihood in method.likelihoods}
+
+
+#: The methods for estimates.
+BY_NAME = named_for("normal")
+
+
+def named(method: Any) -> Method | None:
+    """The method that a name, an object or a marginal stands for."""
     if isinstance(method, Marginal):
         return PseudoBayes(method)
-    name = method.strip().lower().replace("_", "-") if isinstance(method, str) else None
-    if name not in BY_NAME:
-        raise InputError(f"There is no method {method!r}. Choose from {', '.join(BY_NAME)}.")
-    return BY_NAME[name]
+    if isinstance(method, str):
+        known = {each.name: each for each in _NAMED} | BY_NAME
+        return known.get(method.strip().lower().replace("_", "-"))
+    return method if isinstance(method, Method) else None
+
+
+def resolve(method: Any, likelihood: Likelihood) -> Method:
+    chosen, choices = named(method), ", ".join(named_for(likelihood.name))
+    if chosen is None:
+        raise InputError(f"There is no method {method!r}. Choose from {choices}.")
+    if likelihood.name not in chosen.likelihoods:
+        raise InputError(
+            f"The method {chosen.name} is not for {likelihood.given}. Choose from {choices}."
+        )
+    return chosen

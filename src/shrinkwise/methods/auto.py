@@ -1,4 +1,4 @@
-"""The default method: a smooth blend of a normal prior, a scale mixture and a free-form prior."""
+"""The default method: a smooth blend of a conjugate prior, one with tails, and a free-form one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,21 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from shrinkwise.errors import FitError
-from shrinkwise.methods.base import Method, Rule
+from shrinkwise.core.errors import FitError
+from shrinkwise.methods.base import Method, Rule, Sample
+from shrinkwise.methods.beta_gamma import flat_candidates, trended
 from shrinkwise.methods.mixture.blend import Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.bounded import RateFitter, fitter_for
 from shrinkwise.methods.mixture.families import Fitter
-from shrinkwise.methods.mixture.model import BY_SE, Term, coefficients
 from shrinkwise.methods.mixture.occam import occupancy_charge
-from shrinkwise.methods.mixture.solver import Solution
+from shrinkwise.methods.mixture.solver import Solution, gain_from
+from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
 from shrinkwise.rows.block import Block
-from shrinkwise.rows.sample import Sample
 
 # Log prior weights, against the normal prior's 0. They minimise the error over the tuning shapes
 # of benchmarks/shapes.py. The ladder's falls with n, since its pseudo-counts flatter it by log n.
 LADDER_WEIGHT, LADDER_PER_LOG_ROW = -6.8, -2.05
 LATTICE_WEIGHT, LATTICE_PER_CHARGE = -2.0, -0.33
 BY_SE_WEIGHT = -1.8
+# The same for counts, on the tuning shapes of benchmarks/count_shapes.py.
+EDGES_WEIGHT, COUNT_LATTICE_WEIGHT = -3.0, 0.0
 TREND_IN_DOUBT = 3
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
 DEPENDENCE_HALF_TRUSTED = 10
@@ -31,18 +34,23 @@ class Auto(Method):
     """Given `size`, each prior also comes with a centre and a spread that follow it."""
 
     name = "auto"
-    uses_size = True
+    likelihoods = ("normal", "binomial", "poisson")
+    uses_size = allows_outliers = True
 
     def fit(self, sample: Sample) -> Rule:
-        candidates, warnings = [], []
+        fitter, candidates, warnings = fitter_for(sample), [], []
         try:
-            for candidate in _candidates(Fitter(sample)):
+            for candidate in (
+                _for_counts(fitter) if isinstance(fitter, RateFitter) else _for_estimates(fitter)
+            ):
                 candidates.append(candidate)
         except FitError:
             if len(candidates) < 3:
                 raise
             warnings.append("A trend in size or se did not converge, and is left out.")
         blend = Blend.of(candidates, sample)
+        if isinstance(fitter, RateFitter):  # Counts bring their own size.
+            return replace(blend, trust=1.0, warnings=tuple(warnings))
         dependence = _dependence_on_se(blend, sample.points)
         trust = float(expit((DEPENDENCE_HALF_TRUSTED - dependence) / 1.5))
         if dependence > DEPENDENCE_NOTED:
@@ -50,19 +58,22 @@ class Auto(Method):
         return replace(blend, trust=trust, warnings=tuple(warnings))
 
 
-def _candidates(fitter: Fitter) -> Iterator[Candidate]:
+def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
     """The three priors first, and then their versions with a trend."""
     sample = fitter.sample
     ladder_weight = LADDER_WEIGHT + LADDER_PER_LOG_ROW * np.log((sample.rows + 10) / 400)
-    normal, ladder = fitter.normal(), fitter.ladder(2, False, [coefficients(fitter.centers()[0])])
+    normal, ladder = (
+        fitter.conjugate(),
+        fitter.ladder(2, False, [coefficients(fitter.centers()[0])]),
+    )
     symmetric = [Candidate(normal), Candidate(ladder, ladder_weight)]
     yield from symmetric
-    yield _charged(fitter.lattice(1), 0, sample)
+    yield _charged(fitter.lattice(1), 0, fitter)
     if np.ptp(sample.points.log_se) > 1e-9:
         by_se = fitter.ladder(2, False, [ladder.values], BY_SE)
         yield Candidate(by_se, ladder_weight + BY_SE_WEIGHT)
     for trend, weight in size_trends(sample):
-        normal = fitter.normal(trend, normal.values)
+        normal = fitter.conjugate(trend, normal.values)
         borrowed = np.where(np.arange(len(Term)) == Term.SPREAD, 0, normal.values)
         ladder = fitter.ladder(2, False, [ladder.values, borrowed], trend)
         symmetric += [Candidate(normal, weight), Candidate(ladder, weight + ladder_weight)]
@@ -70,19 +81,42 @@ def _candidates(fitter: Fitter) -> Iterator[Candidate]:
         # A lattice with a trend is by far the dearest fit, so the cheap ones must show a trend.
         evidence = [candidate.evidence for candidate in symmetric]
         if max(evidence[-2:]) > max(evidence) - TREND_IN_DOUBT:
-            yield _charged(fitter.lattice(1, trend, ladder.values), weight, sample)
+            yield _charged(fitter.lattice(1, trend, ladder.values), weight, fitter)
 
 
-def _charged(lattice: Solution, weight: float, sample: Sample) -> Candidate:
-    charge, slope = occupancy_charge(lattice, sample.rows)
+def _for_counts(fitter: RateFitter) -> Iterator[Candidate]:
+    """A beta or gamma alone, with strays, and with mass at the bounds; a lattice; then trends."""
+    simple = flat_candidates(fitter)
+    best = max(simple, key=lambda candidate: candidate.evidence)
+    simple.append(Candidate(fitter.with_strays(best.solution, edges=True), EDGES_WEIGHT))
+    lattice = _charged(fitter.lattice(1), COUNT_LATTICE_WEIGHT, fitter)
+    yield from (*simple, lattice)
+    best = max(simple, key=lambda candidate: candidate.evidence)
+    leader = max(best.evidence, lattice.evidence)
+    for candidate, (trend, weight) in zip(
+        trended(fitter, simple), size_trends(fitter.sample), strict=True
+    ):
+        yield candidate
+        leader = max(leader, candidate.evidence)
+        # A lattice with a trend is by far the dearest fit, so first see what it could gain.
+        gain = candidate.solution.objective - best.solution.objective
+        gain = max(gain, gain_from(lattice.solution, trend))
+        if lattice.evidence + weight + gain > leader - TREND_IN_DOUBT:
+            solution = fitter.lattice(1, trend, candidate.solution.values)
+            yield (candidate := _charged(solution, COUNT_LATTICE_WEIGHT + weight, fitter))
+            leader = max(leader, candidate.evidence)
+
+
+def _charged(lattice: Solution, weight: float, fitter: Fitter) -> Candidate:
+    charge, slope = occupancy_charge(fitter, lattice)
     weight += LATTICE_WEIGHT + LATTICE_PER_CHARGE * charge
-    tilt = np.append(LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free)))
-    return Candidate(lattice, weight, tilt)
+    by_parameter = np.append(LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free)))
+    return Candidate(lattice, weight, by_parameter)
 
 
 def _dependence_on_se(blend: Blend, points: Block) -> float:
     """The score test for a centre that follows a line or a curve in log se."""
-    score = blend.shares @ np.array([prior.score(points) for prior in blend.priors])
+    score = blend.shares @ np.array([prior.center_score(points) for prior in blend.priors])
     design = np.vander(np.clip(points.log_se, -5, 5), 3, increasing=True)
     roots = np.sqrt(points.weight)
     # The statistic is the fit of 1 on the scores, less the part that a constant explains.

@@ -2,16 +2,38 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from shrinkwise.distribution import NormalMixture
-from shrinkwise.posterior import Posterior, normal_posterior
+from shrinkwise.core.arrays import weighted_quantile
+from shrinkwise.core.laws import Law
+from shrinkwise.core.normal_mixture import NormalMixture
+from shrinkwise.core.posterior import Posterior, normal_posterior
+from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.rows.block import Block, Units
-from shrinkwise.rows.sample import Sample
 
-NOT_STORED = {"stored": False}  # Marks a field that a saved prior leaves out.
+
+@dataclass(frozen=True)
+class Sample:
+    """What a method fits: a table's usable rows in standard units, summarised if there are many.
+
+    `points.weight` counts the rows behind each point. A given centre is the origin, 0.
+    """
+
+    points: Block
+    likelihood: Likelihood
+    rows: int
+    centred: bool
+
+    @property
+    def units(self) -> Units:
+        return self.likelihood.units
+
+    @cached_property
+    def median_log_se(self) -> float:
+        return float(weighted_quantile(self.points.log_se, self.points.weight, 0.5))
 
 
 @dataclass(frozen=True)
@@ -28,9 +50,15 @@ class Prior:
 class Rule(ABC):
     """A fitted method: it maps any block of rows to their posterior."""
 
+    #: Of the rows that were fitted, in standard units.
     log_likelihood: float
     #: From 0 to 1: how sure it is that the prior fits these rows, whatever their shape.
     trust: float = 0.0
+
+    @property
+    def shrinks(self) -> bool:
+        """False where the rows were too few, and stay as they are."""
+        return True
 
     @property
     def rows_at_once(self) -> int:
@@ -57,11 +85,15 @@ class Rule(ABC):
     def prior(self, units: Units) -> Prior | None:
         """None where the rule has no proper prior."""
 
-    def distribution(self, block: Block) -> NormalMixture:
+    def distribution(self, block: Block) -> Law:
         """Each row's whole posterior: by default, the normal with its mean and variance."""
         posterior = self.posterior(block)
         variance = np.maximum(posterior.variance + posterior.fit_variance, 0)
         return NormalMixture.single(block.x + posterior.shift, np.sqrt(variance))
+
+    def log_likelihood_of(self, sample: Sample) -> float:
+        """Of other rows, where the rule can tell."""
+        return np.nan
 
     def notes(self, sample: Sample) -> list[str]:
         """What a user should distrust about this fit."""
@@ -72,11 +104,19 @@ class Method(ABC):
     """A way to fit a rule to a sample of at least three rows."""
 
     name: ClassVar[str]
+    #: The names of the likelihoods that it serves.
+    likelihoods: ClassVar[tuple[str, ...]] = ("normal",)
     uses_size: ClassVar[bool] = False
+    #: Whether it leaves far rows as they are, so that they need not steer the context.
+    allows_outliers: ClassVar[bool] = False
 
     def center(self, rows: int, given: float | None) -> float | None:
         """The value to shrink toward, or None to fit it."""
         return given
+
+    def from_context(self, variance: float, error: float) -> Rule | None:
+        """The rule, if the context's own variance about its centres already settles it."""
+        return None
 
     @abstractmethod
     def fit(self, sample: Sample) -> Rule: ...
@@ -95,6 +135,10 @@ class Unshrunk(Rule):
 
     def prior(self, units: Units) -> None:
         return None
+
+    @property
+    def shrinks(self) -> bool:
+        return False
 
     @property
     def note(self) -> str:

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from shrinkwise.errors import InputError, finite_number
-from shrinkwise.methods.base import Method, Rule
+from shrinkwise.core.errors import InputError, finite_number
+from shrinkwise.methods.base import Method, Rule, Sample
 from shrinkwise.methods.mixture.blend import Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.bounded import fitter_for
 from shrinkwise.methods.mixture.families import Fitter
-from shrinkwise.methods.mixture.model import Terms, coefficients
 from shrinkwise.methods.mixture.solver import Solution
-from shrinkwise.rows.sample import Sample
+from shrinkwise.methods.mixture.terms import Terms, coefficients
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class MixtureMethod(Method):
     """
 
     penalty: float = 1.0
-    uses_size = True
+    uses_size = allows_outliers = True
 
     def __post_init__(self) -> None:
         if finite_number(self.penalty, "penalty") < 0:
@@ -31,7 +31,7 @@ class MixtureMethod(Method):
     def solve(self, fitter: Fitter, trend: Terms, simpler: Solution | None) -> Solution: ...
 
     def fit(self, sample: Sample) -> Rule:
-        fitter = Fitter(sample, self.penalty)
+        fitter = fitter_for(sample, self.penalty)
         candidates = [Candidate(self.solve(fitter, (), None))]
         for trend, weight in size_trends(sample):
             candidates.append(Candidate(self.solve(fitter, trend, candidates[-1].solution), weight))
@@ -56,7 +56,7 @@ class PointLaplace(MixtureMethod):
         return fitter.spike_and_slab(True, trend, simpler.values if simpler else None)
 
 
-class ScaleMixture(MixtureMethod):
+class ScaleMixtureMethod(MixtureMethod):
     """Adaptive shrinkage: a point mass and normals of many widths, all about one centre."""
 
     name = "scale-mixture"
@@ -70,9 +70,8 @@ class NPMLE(MixtureMethod):
     """A prior of any shape, on a lattice finer than the data can resolve."""
 
     name = "npmle"
+    likelihoods = ("normal", "binomial", "poisson")
 
     def solve(self, fitter: Fitter, trend: Terms, simpler: Solution | None) -> Solution:
-        start = None
-        if trend:
-            start = fitter.ladder(2, False, [coefficients(fitter.centers()[0])], trend).values
+        start = fitter.rough_trend(trend) if trend else None
         return fitter.lattice(1 if self.penalty else 5, trend, start)

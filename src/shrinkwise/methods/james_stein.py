@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from shrinkwise.methods.base import Method, Rule, Unshrunk
+from shrinkwise.methods.base import Method, Rule, Sample, Unshrunk
 from shrinkwise.methods.linear import LinearRule, solve_variance, variance_grid
-from shrinkwise.rows.sample import Sample
 
 
 @dataclass(frozen=True)
-class JamesStein(Method):
+class JamesSteinMethod(Method):
     """Keep the share τ²/(τ² + se²) of each row's distance from the centre.
 
     τ² ≥ 0 solves Σ (x − centre)²/(τ² + se²) = n − 2, or n − 3 when the centre is the fitted mean.

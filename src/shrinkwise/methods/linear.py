@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkwise.arrays import Floats, weighted_quantile
-from shrinkwise.distribution import NormalMixture
-from shrinkwise.methods.base import Prior, Rule
-from shrinkwise.posterior import Jacobian, Posterior, mix, normal_posterior
+from shrinkwise.core.arrays import Floats, weighted_quantile
+from shrinkwise.core.normal_mixture import NormalMixture
+from shrinkwise.core.posterior import Jacobian, Posterior, mix, normal_posterior
+from shrinkwise.methods.base import Prior, Rule, Sample
 from shrinkwise.rows.block import Block, Units
-from shrinkwise.rows.sample import Sample
 
 OUTLIER_INFLATION = 10  # Outliers are blamed when they raise the variance this many times.
 
@@ -141,7 +140,7 @@ def _gauss_rule(values: Floats, mass: Floats, size: int) -> tuple[Floats, Floats
 
 
 @dataclass(frozen=True)
-class NormalPrior:
+class OneNormal:
     """θ ~ N(centre, τ²), with a centre known to within `center_variance`."""
 
     center: float
@@ -162,11 +161,11 @@ class LinearRule(Rule):
     ∂τ²/∂x = plain_rate · Px + squared_rate · P²x, which each method knows for its own τ².
     """
 
-    fitted: NormalPrior
+    fitted: OneNormal
     center_slope: float
     plain_rate: float
     squared_rate: float
-    plausible: tuple[NormalPrior, ...]
+    plausible: tuple[OneNormal, ...]
     shares: Floats
     log_likelihood: float
 
@@ -187,8 +186,8 @@ class LinearRule(Rule):
     def about_zero(cls, tau2: float, error: float) -> "LinearRule":
         """With a τ² that was fitted elsewhere and has this standard error."""
         nodes = tau2 - error * ndtri(ndtr(tau2 / error) * np.array([5, 3, 1]) / 6)
-        plausible = tuple(NormalPrior(0.0, float(node), 0.0) for node in nodes)
-        return cls(NormalPrior(0.0, tau2, 0.0), 0.0, 0.0, 0.0, plausible, np.full(3, 1 / 3), np.nan)
+        plausible = tuple(OneNormal(0.0, float(node), 0.0) for node in nodes)
+        return cls(OneNormal(0.0, tau2, 0.0), 0.0, 0.0, 0.0, plausible, np.full(3, 1 / 3), np.nan)
 
     def posterior(self, block: Block) -> Posterior:
         plug_in = self.fitted.posterior(block)
@@ -235,6 +234,6 @@ class LinearRule(Rule):
         ]
 
 
-def _priors(at: Profile) -> tuple[NormalPrior, ...]:
+def _priors(at: Profile) -> tuple[OneNormal, ...]:
     values = np.column_stack([at.center, at.tau2, at.center_variance])
-    return tuple(NormalPrior(*row) for row in values.tolist())
+    return tuple(OneNormal(*row) for row in values.tolist())

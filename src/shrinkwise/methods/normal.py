@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from shrinkwise.methods.base import Method, Rule
+from shrinkwise.methods.base import Method, Rule, Sample
 from shrinkwise.methods.linear import LinearRule, Profile, solve_variance, variance_grid
-from shrinkwise.rows.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -12,6 +11,9 @@ class Normal(Method):
     """θ ~ N(μ, τ²), with τ² by REML and μ the precision-weighted mean."""
 
     name = "normal"
+
+    def from_context(self, variance: float, error: float) -> Rule:
+        return LinearRule.about_zero(variance, error)
 
     def fit(self, sample: Sample) -> Rule:
         # With unequal errors the likelihood can have several peaks, so bracket the highest.

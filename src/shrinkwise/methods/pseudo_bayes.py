@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shrinkwise import theory
-from shrinkwise.arrays import Floats, Indices
-from shrinkwise.errors import InputError
-from shrinkwise.methods.base import Method, Prior, Rule, Unshrunk
+from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.errors import InputError
+from shrinkwise.core.posterior import Jacobian, Posterior, normal_posterior
+from shrinkwise.methods.base import Method, Prior, Rule, Sample, Unshrunk
 from shrinkwise.methods.linear import Profile
-from shrinkwise.posterior import Jacobian, Posterior, normal_posterior
 from shrinkwise.rows.block import Block, Units
-from shrinkwise.rows.sample import Sample
 
 
 @dataclass(frozen=True)

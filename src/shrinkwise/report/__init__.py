@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shrinkwise.result import Fit
-from shrinkwise.tuning import Tuned
+from shrinkwise.results.fit import Fit
+from shrinkwise.verbs.tune import Tuned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,8 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from shrinkwise.shrinking import shrink
-from shrinkwise.summary import text_table
+from shrinkwise.core.text import text_table
+from shrinkwise.verbs.shrink import shrink
 
 
 def print_batters(file: IO[str]) -> None:

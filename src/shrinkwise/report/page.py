@@ -11,10 +11,10 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from shrinkwise.atomic import whole_file
+from shrinkwise.core.atomic import whole_file
+from shrinkwise.report.listing import leading_rows, row_figures, row_names
 from shrinkwise.report.plots import plot
-from shrinkwise.report.rows import leading_rows, row_figures, row_names
-from shrinkwise.result import Fit
+from shrinkwise.results.fit import Fit
 
 MOST_PICTURED = 12  # Further tables get their words alone, so that the page stays small.
 CAPTIONS = {

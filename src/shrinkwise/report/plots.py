@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from shrinkwise.arrays import Indices
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Indices
+from shrinkwise.core.errors import InputError
 from shrinkwise.report.style import BLUE, GREY, ORANGE, panels
-from shrinkwise.result import Fit
-from shrinkwise.tuning import Tuned
+from shrinkwise.results.fit import Fit
+from shrinkwise.verbs.tune import Tuned
 
 
 def _spread_of_rows(fit: Fit, count: int, key: np.ndarray) -> tuple[Indices, Indices]:
@@ -47,7 +47,7 @@ def _prior(axes: Any, fit: Fit, level: float) -> None:
     edges = np.linspace(*_view(x, fit.sd[rows]), int(np.clip(2 * len(x) ** 0.4, 10, 60)) + 1)
     axes.stairs(np.histogram(x, edges)[0], edges, fill=True, color="#CCCCCC", label="raw values")
     # The rows' posteriors average to the fitted prior, whatever the method.
-    law, fine = fit.posteriors.law(rows), np.linspace(edges[0], edges[-1], 121)
+    law, fine = fit.joint.law(rows), np.linspace(edges[0], edges[-1], 121)
     share = np.diff([law.at_most(edge).mean() for edge in fine])
     counts = len(x) * share * (len(fine) - 1) / (len(edges) - 1)
     axes.plot((fine[1:] + fine[:-1]) / 2, counts, color=BLUE, label="true values, as fitted")

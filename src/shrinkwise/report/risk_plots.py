@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from shrinkwise import theory
-from shrinkwise.arrays import Floats
+from shrinkwise.core.arrays import Floats
 from shrinkwise.report.style import BLUE, GREY, panels
 from shrinkwise.theory.paper import Comment5Map, comment_5_map
 from shrinkwise.theory.paper.claim import P
-from shrinkwise.theory.paper.comparisons import EXAMPLE_4_B
+from shrinkwise.theory.paper.rivals import EXAMPLE_4_B
 
 UNBIASED, POSTERIOR = r"unbiased $\delta_u$", r"posterior $\delta_m$"
 NORM, LOSS_RISK = r"$\Vert\theta\Vert$", r"loss risk $E(\delta - L)^2$"

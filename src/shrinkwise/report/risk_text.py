@@ -4,8 +4,8 @@ import textwrap
 from typing import IO
 
 from shrinkwise import theory
-from shrinkwise.arrays import Floats
-from shrinkwise.summary import TEXT_WIDTH, text_table
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.text import TEXT_WIDTH, text_table
 
 
 def print_risks(m: theory.RadialMarginal, norms: Floats, file: IO[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, Indices, PerRow
+from shrinkwise.core.arrays import Floats, Indices, PerRow
 from shrinkwise.rows.columns import Columns
 
 NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the prior's sd.
@@ -13,7 +13,7 @@ NO_INFORMATION = 1e12  # A missing row is one whose se is this many times the pr
 
 @dataclass(frozen=True)
 class Block(PerRow):
-    """Rows with x ~ N(θ, variance).
+    """Rows whose raw values x have about this `variance` around θ.
 
     `weight` is a row's weight in the sum at hand: how many rows it stands for in a fit, or its
     weight in the loss. A prior may depend on `log_se` and `log_size`, which have mean 0.
@@ -50,11 +50,13 @@ class Units:
     def standardise(self, columns: Columns) -> Block:
         se = columns.se / self.unit
         x = (columns.x - self.origin) / self.unit
-        log_size = None
-        if self.size_unit:
-            log_size = np.nan_to_num((columns.log_size - self.size_origin) / self.size_unit)
-        extras = log_size, columns.position, columns.df, columns.prior_df
+        extras = self.log_size(columns), columns.position, columns.df, columns.prior_df
         return Block(x, se * se, np.ones(len(se)), np.log(se), *extras)
+
+    def log_size(self, columns: Columns) -> Floats | None:
+        if not self.size_unit:
+            return None
+        return np.nan_to_num((columns.log_size - self.size_origin) / self.size_unit)
 
     def restore(self, values: Floats) -> Floats:
         return self.origin + self.unit * values

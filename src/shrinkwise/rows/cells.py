@@ -1,87 +1,103 @@
 """A summary of many rows that merges across blocks and that a fit can treat as a few rows.
 
-Rows fall into cells by standard error, value and size. A cell keeps its count and moments,
-and gives them back as four points with the same moments. A smooth sum over those points equals
-the sum over the rows up to third order in the cell's width, and a row alone in its cell is exact.
+Rows fall into the cells of a grid that their likelihood lays out. A cell keeps its count and the
+moments of up to three values, and gives them back as four points with the same moments. A smooth
+sum over those points equals the sum over the rows up to third order in the cell's width, and a row
+alone in its cell is exact.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, Indices
-from shrinkwise.rows.block import Block
+from shrinkwise.core.arrays import Floats, Indices
 
-# Widths in log se and in x/se, by the number of dimensions: with a size, cells must be fewer.
-STEPS = {2: (0.12, 0.33), 3: (0.2, 0.5)}
-LOG_SIZE_STEP = 0.4  # In standard deviations.
 Z_GROWTH = 0.02  # Far from the origin, a cell is this share of its distance wide.
-INVERSE_DF_STEP = 0.005
-KEY_BITS = 15
+KEY_BITS = 60
 
 # Rows are orthogonal and sum to zero, so the four columns have mean 0 and identity covariance.
 _CORNERS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], dtype=float)
 
+#: From cells' places on the grid to the values at their middles.
+Middles = Callable[[Floats], Sequence[Floats]]
+
+
+class Corners(NamedTuple):
+    """Points that stand for rows. Each array but `weight` has the shape (quantities, points)."""
+
+    places: Floats
+    values: Floats
+    averages: Floats
+    weight: Floats
+
 
 @dataclass(frozen=True)
 class Cells:
-    """`sums` holds the count, then first and second moments about the middle of each cell."""
+    """`sums` holds the count, first and second moments about each cell's middle, then the rest."""
 
-    dims: int
+    axes: int
     keys: Indices
     sums: Floats
 
     @classmethod
-    def of(cls, block: Block) -> "Cells":
-        se_step, z_step = STEPS[2 if block.log_size is None else 3]
-        level = np.rint(block.log_se / se_step)
-        z = block.x * np.exp(-se_step * level)
-        index = [level, np.rint(np.arcsinh(z * (Z_GROWTH / z_step)) / Z_GROWTH)]
-        values = [block.variance, block.x]
-        if block.log_size is not None:
-            index.append(np.rint(block.log_size / LOG_SIZE_STEP))
-            values.append(block.log_size)
-        keys = _pack(index)
-        if block.df is not None:
-            keys += (1 + np.rint(1 / (INVERSE_DF_STEP * block.df)).astype(np.int64)) << 3 * KEY_BITS
-        keys, cell = _distinct(keys, index if block.df is None else None)
-        middles = _middles(keys, len(values))
-        offsets = [value - middle[cell] for value, middle in zip(values, middles, strict=True)]
+    def of(
+        cls,
+        places: Sequence[Floats],
+        values: Sequence[Floats],
+        middles: Middles,
+        weight: Floats,
+        averaged: Sequence[Floats] = (),
+    ) -> "Cells":
+        """`places` are whole numbers, one array an axis. Of `averaged` only the means are kept."""
+        keys, cell = _distinct(places)
+        centres = middles(_unpack(keys, len(places)))
+        offsets = [value - middle[cell] for value, middle in zip(values, centres, strict=True)]
         products = [a * b for a, b in combinations_with_replacement(offsets, 2)]
-        return cls(len(values), keys, _sum_by(cell, [block.weight, *offsets, *products]))
+        return cls(len(places), keys, _sum_by(cell, [weight, *offsets, *products, *averaged]))
 
     def __add__(self, other: "Cells") -> "Cells":
         keys, cell = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
-        return Cells(self.dims, keys, _sum_by(cell, list(np.hstack([self.sums, other.sums]))))
+        return replace(
+            self, keys=keys, sums=_sum_by(cell, list(np.hstack([self.sums, other.sums])))
+        )
 
-    def points(self) -> Block:
-        dims, count, middles = self.dims, self.sums[0], _middles(self.keys, self.dims)
-        mean = self.sums[1 : dims + 1] / count
+    def corners(self, middles: Middles) -> Corners:
+        places, count = _unpack(self.keys, self.axes), self.sums[0]
+        centres, moments = np.array(middles(places)), self.sums[1:] / count
+        dims = len(centres)
+        pairs = list(combinations_with_replacement(range(dims), 2))
+        mean, products, averages = np.split(moments, [dims, dims + len(pairs)])
         covariance = np.zeros((dims, dims, len(count)))
-        pairs = combinations_with_replacement(range(dims), 2)
-        for (i, j), product in zip(pairs, self.sums[dims + 1 :] / count, strict=True):
+        for (i, j), product in zip(pairs, products, strict=True):
             covariance[j, i] = product - mean[i] * mean[j]
-        spread = np.einsum("ijc,jp->icp", _cholesky(covariance), _CORNERS[:dims])
-        corners = (middles + mean)[:, :, None] + spread
-        kept = np.ones((len(count), 4), dtype=bool)
-        kept[count == 1, 1:] = False
-        variance, x, *log_size = corners[:, kept]
-        weight = np.repeat(count / kept.sum(axis=1), kept.sum(axis=1))
-        points = Block(x, variance, weight, np.log(variance) / 2, *log_size)
-        steps = np.repeat(self.keys >> 3 * KEY_BITS, kept.sum(axis=1))
-        if not steps.any():
-            return points
-        return replace(points, df=1 / (INVERSE_DF_STEP * np.maximum(steps - 1, 0.1)))
+        varied = (np.einsum("iic->ic", covariance) > 1e-9 * mean**2).any(axis=0)
+        spread = np.einsum("ijc,jp->icp", _cholesky(covariance * varied), _CORNERS[:dims])
+        cell, corner = np.nonzero(varied[:, None] | (np.arange(4) == 0))
+        values = (centres + mean)[:, cell] + spread[:, cell, corner]
+        return Corners(places[:, cell], values, averages[:, cell], (count / (1 + 3 * varied))[cell])
 
 
-def _distinct(keys: Indices, index: list[Floats] | None) -> tuple[Indices, Indices]:
-    """np.unique with its inverse, by counting in place of sorting where the cells are close."""
-    spans = [int(np.ptp(digit)) + 1 for digit in index or ()] if len(keys) else []
-    if not (index and spans and math.prod(spans) < 4 * len(keys)):
+def z_place(z: Floats, step: float) -> Floats:
+    """An axis whose cells are `step` wide near 0."""
+    return np.rint(np.arcsinh(z * (Z_GROWTH / step)) / Z_GROWTH)
+
+
+def z_middle(place: Floats, step: float) -> Floats:
+    return np.sinh(place * Z_GROWTH) * (step / Z_GROWTH)
+
+
+def _distinct(places: Sequence[Floats]) -> tuple[Indices, Indices]:
+    """The keys of the cells in use and each row's cell, by counting where the cells are close."""
+    keys = _pack(places)
+    spans = [int(np.ptp(axis)) + 1 for axis in places] if len(keys) else [1]
+    if math.prod(spans) >= 4 * len(keys):
         return np.unique(keys, return_inverse=True)
-    place = np.ravel_multi_index([(d - d.min()).astype(np.intp) for d in index[::-1]], spans[::-1])
+    digits = [(axis - axis.min()).astype(np.intp) for axis in places]
+    place = np.ravel_multi_index(digits[::-1], spans[::-1])
     cell = (np.cumsum(np.bincount(place) > 0) - 1)[place]
     distinct = np.empty(cell.max() + 1, dtype=keys.dtype)
     distinct[cell] = keys
@@ -92,21 +108,17 @@ def _sum_by(cell: Indices, columns: list[Floats]) -> Floats:
     return np.array([np.bincount(cell, column) for column in columns])
 
 
-def _pack(index: list[Floats]) -> Indices:
-    keys = np.zeros(len(index[0]), dtype=np.int64)
-    for place, digit in enumerate(index):
-        keys += (digit.astype(np.int64) + (1 << KEY_BITS - 1)) << KEY_BITS * place
+def _pack(places: Sequence[Floats]) -> Indices:
+    bits, keys = KEY_BITS // len(places), np.zeros(len(places[0]), dtype=np.int64)
+    for axis, place in enumerate(places):
+        keys += (place.astype(np.int64) + (1 << bits - 1)) << bits * axis
     return keys
 
 
-def _middles(keys: Indices, dims: int) -> Floats:
-    se_step, z_step = STEPS[dims]
-    level, step, size = (
-        (keys >> KEY_BITS * place) % (1 << KEY_BITS) - (1 << KEY_BITS - 1) for place in range(3)
-    )
-    se = np.exp(se_step * level)
-    x = se * np.sinh(step * Z_GROWTH) * (z_step / Z_GROWTH)
-    return np.array([se * se, x, size * LOG_SIZE_STEP][:dims])
+def _unpack(keys: Indices, axes: int) -> Floats:
+    bits = KEY_BITS // axes
+    digits = (keys >> bits * np.arange(axes)[:, None]) % (1 << bits)
+    return (digits - (1 << bits - 1)).astype(float)
 
 
 def _cholesky(covariance: Floats) -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, Indices, Mask, PerRow
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats, Indices, Mask, PerRow
+from shrinkwise.core.errors import InputError
 
 ROWS_NAMED = 5
 
@@ -17,6 +17,8 @@ class Columns(PerRow):
     """Estimates and their standard errors. A blank is NaN.
 
     Where se was estimated, `df` is its degrees of freedom, `prior_df` of them lent by other rows.
+    `count` holds the events of a table of counts, whose `size` is their trials or exposure; for
+    means, it holds the observations behind each. Context gives counts a `center` on the link scale.
     """
 
     x: Floats
@@ -26,6 +28,9 @@ class Columns(PerRow):
     weights: Floats | None = None
     df: Floats | None = None
     prior_df: float = 0.0
+    count: Floats | None = None
+    center: Floats | None = None
+    center_variance: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.x)

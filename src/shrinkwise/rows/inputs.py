@@ -5,8 +5,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.rows.columns import refuse_rows
 from shrinkwise.rows.labels import Labels, is_blank
 
@@ -26,11 +26,15 @@ class Inputs:
     def ids(self) -> Any:
         return self.index if self._ids is None else self._ids
 
-    def summarised(self, columns: dict[str, np.ndarray], ids: np.ndarray) -> "Inputs":
-        """The inputs of a table that has one row for each of `ids`, in the same kind of frame."""
+    @ids.setter
+    def ids(self, ids: Any) -> None:
+        self._ids = ids
+
+    def summarised(self, columns: dict[str, np.ndarray]) -> "Inputs":
+        """The inputs of a table with one row for each of our `ids`, in the same kind of frame."""
         lists = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
         inputs = Inputs(nw.from_dict(lists, backend=self.backend))
-        inputs._ids, inputs.names = ids, self.names
+        inputs.ids, inputs.names = self.ids, self.names
         return inputs
 
     def numbers(self, role: str, value: Any) -> Floats:

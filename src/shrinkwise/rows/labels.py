@@ -1,11 +1,12 @@
 """A column of labels: groups, categories or units."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Indices
+from shrinkwise.core.arrays import Indices
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,34 @@ class Labels:
 
     def recoded(self, names: list[str]) -> Indices:
         """Codes into `names`, with −1 for a blank or a level that is not among them."""
-        position = {name: code for code, name in enumerate(names)}
-        return np.array([*(position.get(name, -1) for name in self.names), -1])[self.codes]
+        position, own = {name: code for code, name in enumerate(names)}, self.names
+        codes = [position.get(name, -1) for name in own]
+        if -1 in codes:
+            by_value = {plain_spelling(name): code for name, code in position.items()}
+            codes = [
+                by_value.get(plain_spelling(name), -1) if code < 0 else code
+                for name, code in zip(own, codes, strict=True)
+            ]
+        return np.array([*codes, -1])[self.codes]
 
     def rows_by_level(self) -> list[Indices]:
         """The rows of each level, then the blank rows if there are any."""
         codes = np.where(self.codes < 0, len(self.levels), self.codes)
         return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def plain_spelling(name: str) -> str:
+    """One spelling for a value whose column may change type: 3 and 3.0, True and true, a date.
+
+    Leading zeros are kept, since 007 and 7 may be different ids.
+    """
+    if re.fullmatch(r"-?\d{9,10}0{9}", name) and abs(int(name)) < 1 << 63:  # A time, in ns.
+        name = str(np.datetime64(int(name), "ns").astype("datetime64[s]").item())
+    if name.lower() in ("true", "false"):
+        return str(int(name.lower() == "true"))
+    if re.fullmatch(r"-?\d+\.\d*", name):
+        return name.rstrip("0").rstrip(".")
+    return re.sub(r"(?<=\d{4}-\d\d-\d\d)[ T]00:00:00(\.0+)?$", "", name.strip())
 
 
 def is_blank(value: object) -> bool:

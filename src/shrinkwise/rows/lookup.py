@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, weighted_quantile
+from shrinkwise.core.arrays import Floats, weighted_quantile
+from shrinkwise.core.threads import in_threads
 from shrinkwise.rows.block import NO_INFORMATION, Block
-from shrinkwise.rows.source import in_threads
 
 #: From rows to an array (quantities, rows) of values whose natural scale is 1.
 RowFunction = Callable[[Block], Floats]

@@ -6,13 +6,19 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.rows.columns import BadRows, Columns
 from shrinkwise.rows.source import MemoryRows, Rows
 
 T = TypeVar("T")
 BATCH_ROWS = 1 << 19
 FAN_IN = 8
+#: The keywords, options and questions that cannot stream.
+NEED_ALL_ROWS = frozenset({
+    "covariates", "categories", "groups", "df", "cov", "by", "value", "unit", "sheet",
+    "ranks", "best", "prob_best", "top", "top_raw", "discoveries", "select", "total", "contrast",
+    "robust", "robust_interval", "draws", "report", "plot",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError, finite_number
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError, finite_number
 from shrinkwise.theory.marginal import Piece, RadialMarginal, Shape
 
 

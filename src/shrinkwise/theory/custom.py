@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.theory.estimators import batched, central_differences, vectors
 from shrinkwise.theory.marginal import Marginal, Piece, RadialMarginal, Shape
 

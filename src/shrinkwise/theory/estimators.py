@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 
 MOST_CELLS = 1 << 22  # Of a batch of vectors that is built to call a user's function.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.errors import InputError
+from shrinkwise.core.errors import InputError
 from shrinkwise.theory.estimators import batched, vectors
 from shrinkwise.theory.marginal import Marginal
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError, ShrinkwiseError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError, ShrinkwiseError
 from shrinkwise.theory.closed_forms import InversePowerMarginal
 from shrinkwise.theory.estimators import Radial, as_radial
 from shrinkwise.theory.marginal import RadialMarginal, require_radial

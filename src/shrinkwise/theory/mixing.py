@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import FitError, InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import FitError, InputError
 
 DEPTH = 50  # The integrand is followed until it has fallen by e^50.
 STRETCH = 20  # t = STRETCH·sinh(w/STRETCH) brings slow tails within reach of an even grid in w.

@@ -11,28 +11,28 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy.special import gammaln
 
-from shrinkwise.arrays import Floats
+from shrinkwise.core.arrays import Floats
 
 DEBYE_FROM = 22.0
 DEBYE_TERMS = 12
 SERIES_TERMS = 44
 
 
-class Law(NamedTuple):
+class Noncentral(NamedTuple):
     log_density: Floats  # Of r, up to a constant for each θ.
     cosine: Floats  # Its mean.
     sine_squared: Floats  # 1 − cosine².
     cosine_variance: Floats
 
 
-def law(p: int, r: Floats, norm: Floats) -> Law:
+def law(p: int, r: Floats, norm: Floats) -> Noncentral:
     nu, kappa = p / 2 - 1, r * norm
     small = nu * nu + kappa * kappa < DEBYE_FROM**2
     parts = np.empty((4, len(kappa)))
     parts[:, small] = _series(nu, kappa[small])
     parts[:, ~small] = _debye(nu, kappa[~small])
     parts[0] += (p - 1) * np.log(r / np.sqrt(norm * norm + p)) - (r - norm) ** 2 / 2
-    return Law(*parts)
+    return Noncentral(*parts)
 
 
 def _series(nu: float, kappa: Floats) -> list[Floats]:

@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import FitError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import FitError
 
 NODES = 16
 WIDTH = 2.0

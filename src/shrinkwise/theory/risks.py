@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.theory import panels
 from shrinkwise.theory.estimators import Radial, as_radial
 from shrinkwise.theory.marginal import RadialMarginal, require_radial
-from shrinkwise.theory.noncentral import Law, law
+from shrinkwise.theory.noncentral import Noncentral, law
 
 MOST_NORMS = 100_000
 LARGEST_NORM = 1e8
@@ -35,7 +35,7 @@ class Given:
 
     r: Floats
     norm: Floats
-    law: Law
+    law: Noncentral
 
     def mean_loss(self, length: Floats) -> Floats:
         """E[L | r] for an estimate of this signed length along x."""

@@ -11,8 +11,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError, finite_number
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError, finite_number
 from shrinkwise.theory import mixing
 from shrinkwise.theory.closed_forms import (
     harmonic_power,

@@ -7,8 +7,8 @@ import mpmath
 import numpy as np
 import sympy
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 
 s = sympy.Symbol("s", positive=True)
 SMALLEST_S = "1e-60"  # Stands for the limit at 0.

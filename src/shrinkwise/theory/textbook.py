@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.theory.closed_forms import harmonic_power
 from shrinkwise.theory.estimators import vectors
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.theory.estimators import as_radial
 from shrinkwise.theory.marginal import Marginal, RadialMarginal, require_radial
 from shrinkwise.theory.panels import Divergent

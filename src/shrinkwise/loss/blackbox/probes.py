@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, own_stream
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats, own_stream
+from shrinkwise.core.errors import InputError
 from shrinkwise.loss.blackbox.problem import Problem
 
 EXACT_POINTS = 500

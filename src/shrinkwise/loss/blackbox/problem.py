@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats, own_stream
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats, own_stream
+from shrinkwise.core.errors import InputError
 
 OPERATOR_PROBES = 64
 EXACT_OPERATOR_SIZE = 2000

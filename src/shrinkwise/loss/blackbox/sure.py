@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import InputError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import InputError
 from shrinkwise.loss.blackbox import probes as probing
 from shrinkwise.loss.blackbox.probes import Probes, Traces
 from shrinkwise.loss.blackbox.problem import Problem
-from shrinkwise.loss.result import Loss, Reading
-from shrinkwise.loss.table import DISAGREEMENT, STEIN_MARGIN
+from shrinkwise.loss.figures import Band, Loss
+from shrinkwise.loss.views import DISAGREEMENT, STEIN_MARGIN
 
 
 class Trial:
@@ -83,13 +83,13 @@ class Trial:
                 "large. Check its units, and that it is an sd and not a variance."
             )
         scale = noise.unit**2
-        reading = Reading(max(sure, 0), sd, sd, 2.5 * typical).scaled(scale)
+        band = Band(max(sure, 0), sd, sd, 2.5 * typical).scaled(scale)
         return Loss(
-            reading.center,
+            band.center,
             scale * sure,
             None,
             scale * noise.trace,
-            reading=reading,
+            band=band,
             notes=tuple(notes),
         )
 

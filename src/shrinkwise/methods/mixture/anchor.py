@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
+from shrinkwise.core.arrays import Floats
 from shrinkwise.rows.block import Block
 
 REACH = 3.0  # In typical se. A row beyond this pulls no harder than one at it.
@@ -16,7 +16,7 @@ class Anchor:
 
     value: float
     floor: float
-    stiffness: float
+    pull_slope: float
 
     @classmethod
     def of(cls, points: Block, floor: float) -> "Anchor":
@@ -34,11 +34,11 @@ class Anchor:
     def gradient(self, block: Block) -> Floats:
         """se² · ∂value/∂x."""
         share = block.variance / (block.variance + self.floor)
-        return share / (self.stiffness * np.hypot(block.x - self.value, REACH) ** 3)
+        return share / (self.pull_slope * np.hypot(block.x - self.value, REACH) ** 3)
 
 
 @dataclass(frozen=True)
-class Carried:
+class Anchoring:
     """How a fit's parameters and its objective change as its anchor moves."""
 
     anchor: Anchor

@@ -4,23 +4,22 @@ The weights are smooth in x, so the blend is again a pseudo-Bayes rule and SURE 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
-from shrinkwise.arrays import Floats
-from shrinkwise.distribution import NormalMixture
-from shrinkwise.methods.base import NOT_STORED, Prior, Rule
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.laws import Law
+from shrinkwise.core.posterior import Posterior, mix
+from shrinkwise.methods.base import Prior, Rule, Sample
 from shrinkwise.methods.mixture.describe import describe
-from shrinkwise.methods.mixture.model import CURVED, LINEAR, Term, Terms
 from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.solver import Solution
 from shrinkwise.methods.mixture.tabulated import Tabulated
-from shrinkwise.posterior import Posterior, mix
+from shrinkwise.methods.mixture.terms import CURVED, LINEAR, Term, Terms
 from shrinkwise.rows import lookup
 from shrinkwise.rows.block import Block, Units
-from shrinkwise.rows.sample import Sample
 
 LEAST_SHARE = 5e-4
 #: Each trend in size, with the log of its prior weight and the rows that it needs.
@@ -29,11 +28,11 @@ SIZE_TRENDS = ((LINEAR, -4.3, 20), (CURVED, -7.5, 30))
 
 @dataclass(frozen=True)
 class Candidate:
-    """`tilt` is the gradient of `log_weight` in the fit's parameters, if it has one."""
+    """`weight_slope` is the gradient of `log_weight` in the fit's parameters, if it has one."""
 
     solution: Solution
     log_weight: float = 0.0
-    tilt: Floats | None = None
+    weight_slope: Floats | None = None
 
     @property
     def evidence(self) -> float:
@@ -52,13 +51,12 @@ class Blend(Rule):
 
     priors: tuple[MixturePrior, ...]
     shares: Floats
-    tilts: tuple[Floats | None, ...]
-    rows: int
-    median_log_se: float
-    log_likelihood: float
+    weight_slopes: tuple[Floats | None, ...]
+    described: Prior | None = None
+    log_likelihood: float = np.nan
     trust: float = 0.0
     warnings: tuple[str, ...] = ()
-    tables: tuple[Tabulated, ...] = field(default=(), metadata=NOT_STORED)
+    tables: tuple[Tabulated, ...] = ()
 
     @classmethod
     def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Blend":
@@ -67,13 +65,13 @@ class Blend(Rule):
         kept = [candidates[k] for k in np.flatnonzero(used).tolist()]
         shares = shares[used] / shares[used].sum()
         priors = [MixturePrior.of(candidate.solution) for candidate in kept]
-        tilts = tuple(candidate.tilt for candidate in kept)
+        weight_slopes = tuple(candidate.weight_slope for candidate in kept)
         log_likelihood = float(shares @ [candidate.solution.log_likelihood for candidate in kept])
-        return cls(tuple(priors), shares, tilts, sample.rows, sample.median_log_se, log_likelihood)
+        described = describe(priors, shares, sample)
+        return cls(tuple(priors), shares, weight_slopes, described, log_likelihood)
 
     def ready_for(self, sample: Sample) -> "Blend":
-        df = sample.points.df
-        if sample.rows < lookup.FEWEST_ROWS or (df is not None and np.ptp(df) > 0):
+        if sample.rows < lookup.FEWEST_ROWS or not sample.likelihood.tabulates(sample.points):
             return self
         return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
 
@@ -88,7 +86,7 @@ class Blend(Rule):
 
     @property
     def rows_at_once(self) -> int:
-        widest = max(len(prior.family.means) for prior in self.priors)
+        widest = max(len(prior.mass) * prior.likelihood.arrays_per_atom for prior in self.priors)
         return 1 << 15 if self.tables else (1 << 16) // widest + 1
 
     def posterior(self, block: Block) -> Posterior:
@@ -100,30 +98,33 @@ class Blend(Rule):
         if self.tables:
             return blended
         left, right = [], []
-        for part, prior, share, tilt in zip(
-            parts, self.priors, self.shares, self.tilts, strict=True
+        for part, prior, share, weight_slope in zip(
+            parts, self.priors, self.shares, self.weight_slopes, strict=True
         ):
             # σ²·∂(log weight)/∂x, beyond the likelihood's part, which `mix` already holds.
-            pull = 0 if tilt is None else (prior.directions @ tilt) @ part.factor
-            if prior.carried is not None:
+            pull = 0 if weight_slope is None else (prior.directions @ weight_slope) @ part.factor
+            if prior.anchoring is not None:
                 by_anchor, anchor_by_x = part.jacobian.left[-1], part.jacobian.right[-1]
                 left.append(share * by_anchor)
                 right.append(anchor_by_x)
-                tilt_slope = 0 if tilt is None else tilt @ prior.carried.response
-                pull += (prior.carried.slope + tilt_slope) * anchor_by_x
+                along = 0 if weight_slope is None else weight_slope @ prior.anchoring.response
+                pull += (prior.anchoring.slope + along) * anchor_by_x
             if np.ndim(pull):
                 left.append(share * (part.shift - shift))
                 right.append(np.asarray(pull))
         return blended.with_jacobian_terms(left, right) if left else blended
 
-    def distribution(self, block: Block) -> NormalMixture:
-        return NormalMixture.mix([prior.distribution(block) for prior in self.priors], self.shares)
+    def distribution(self, block: Block) -> Law:
+        laws = [prior.distribution(block) for prior in self.priors]
+        return laws[0].mix(laws, self.shares)
 
-    def prior(self, units: Units) -> Prior:
-        log_se, one = np.array([self.median_log_se]), np.ones(1)
-        typical = Block(0 * one, np.exp(2 * log_se), one, log_se, 0 * one)
-        law = NormalMixture.mix([prior.at(typical) for prior in self.priors], self.shares)
-        return describe(law, self.priors[int(self.shares.argmax())], typical, units, self.rows)
+    def prior(self, units: Units) -> Prior | None:
+        return self.described
+
+    def log_likelihood_of(self, sample: Sample) -> float:
+        chunks = list(sample.points.chunks(self.in_full().rows_at_once))
+        totals = [sum(c.weight @ prior.log_marginal(c) for c in chunks) for prior in self.priors]
+        return float(self.shares @ np.array(totals))
 
     def notes(self, sample: Sample) -> list[str]:
         return list(self.warnings)

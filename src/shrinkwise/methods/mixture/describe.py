@@ -1,25 +1,62 @@
 """A fitted prior in plain words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.distribution import NormalMixture
-from shrinkwise.methods.base import Prior
-from shrinkwise.methods.mixture.model import Term
+from shrinkwise.core.arrays import Floats, column_dots
+from shrinkwise.core.normal_mixture import NormalMixture
+from shrinkwise.core.rate_laws import RateMixture
+from shrinkwise.likelihoods.conjugate import EDGE
+from shrinkwise.methods.base import Prior, Sample
 from shrinkwise.methods.mixture.prior import MixturePrior
-from shrinkwise.rows.block import Block, Units
+from shrinkwise.methods.mixture.terms import Term
+from shrinkwise.rows.block import Units
 
 GRID = 201
+LEAST_NAMED_SHARE = 0.03
 
 
-def describe(
-    law: NormalMixture, leader: MixturePrior, typical: Block, units: Units, rows: int
-) -> Prior:
-    """`law` is the prior of one typical row, and `leader` the fit with the largest share in it."""
+def describe(priors: Sequence[MixturePrior], shares: Floats, sample: Sample) -> Prior:
+    """The prior of a typical row, and the trends of the fit with the largest share in it."""
+    row, se = sample.likelihood.typical_row(sample.points, sample.median_log_se)
+    laws, units, leader = [p.at(row) for p in priors], sample.units, priors[int(shares.argmax())]
+    law = laws[0].mix(laws, shares)
     mean, variance = (float(moment[0]) for moment in law.moments())
-    sd, se = variance**0.5, float(typical.variance[0]) ** 0.5
-    words = [_shape(law, sd, se, units, rows), *_trends(leader.values)]
-    return Prior(units.origin + units.unit * mean, units.unit * sd, " ".join(words))
+    if isinstance(law, RateMixture):
+        words = _rates(law, se, units, sample.rows, leader)
+    else:
+        assert isinstance(law, NormalMixture)
+        words = [_shape(law, variance**0.5, se, units, sample.rows)]
+    words += _trends(leader.values, sample.likelihood.size_name)
+    return Prior(units.origin + units.unit * mean, units.unit * variance**0.5, " ".join(words))
+
+
+def _rates(law: RateMixture, se: float, units: Units, rows: int, leader: MixturePrior) -> list[str]:
+    def show(rate: float) -> str:
+        value = units.origin + units.unit * rate
+        decimals = 1 - int(np.floor(np.log10(units.unit * (high - low) / 4 + 1e-300)))
+        return f"{round(value, min(decimals, 300)):.12g}"
+
+    low, high = (float(law.quantile(p)[0]) for p in (0.05, 0.95))
+    (means, variances), mean = law.component_moments(), float(law.moments()[0][0])
+    words = [
+        f"True rates average {show(mean)}, and 90% seem to lie from {show(low)} to {show(high)}."
+    ]
+    at_bounds = {0: law.a == 0, 1: law.b == 0}
+    inside = law.weights * ~(at_bounds[0] | at_bounds[1])
+    blurred = np.hypot(np.sqrt(variances), max(se, (high - low) / 6) / 2)
+    peaks = _peaks(NormalMixture(inside / inside.sum(), means, blurred))
+    if len(peaks) > 1:
+        words.append(f"They form {len(peaks)} clusters, near {', '.join(map(show, peaks))}.")
+    for bound, atoms in at_bounds.items():
+        if (share := column_dots(law.weights, 1.0 * atoms)[0]) > LEAST_NAMED_SHARE:
+            words.append(f"About {share:.0%} may be exactly {show(bound)}.")
+    pinned = slice(len(leader.mass) - leader.family.pinned, None)
+    strays = leader.mass[pinned] @ (np.abs(leader.family.means[pinned]) < EDGE)
+    if rows * strays > 0.5:
+        words.append("A few lie far from the rest, and are left nearly as they are.")
+    return words
 
 
 def _shape(law: NormalMixture, sd: float, se: float, units: Units, rows: int) -> str:
@@ -57,23 +94,23 @@ def _shape(law: NormalMixture, sd: float, se: float, units: Units, rows: int) ->
 def _peaks(law: NormalMixture) -> list[float]:
     """Modes that a deep valley parts from each other, and that hold a tenth of the rows or more."""
     edges = np.linspace(law.quantile(0.01)[0], law.quantile(0.99)[0], GRID)
-    mass = np.diff(law.repeat(GRID).at_most(edges))
+    mass = np.diff(law.take(np.zeros(GRID, dtype=np.intp)).at_most(edges))
     rim = np.minimum(np.maximum.accumulate(mass), np.maximum.accumulate(mass[::-1])[::-1])
     valleys = np.flatnonzero((mass[1:-1] < 0.5 * rim[1:-1]) & (np.diff(np.sign(np.diff(mass))) > 0))
     hills = np.split(np.arange(len(mass)), valleys + 1)
     return [float(edges[hill[mass[hill].argmax()]]) for hill in hills if mass[hill].sum() > 0.1]
 
 
-def _trends(values: Floats) -> list[str]:
+def _trends(values: Floats, size: str) -> list[str]:
     words = []
     for name, line, curve, least in (
         ("centre", Term.CENTER_SIZE, Term.CENTER_CURVE, 0.1),
         ("spread", Term.SPREAD_SIZE, Term.SPREAD_CURVE, 0.15),
     ):
         if abs(values[curve]) > max(least, abs(values[line]) / 2):
-            words.append(f"The {name} follows a curve in size.")
+            words.append(f"The {name} follows a curve in {size}.")
         elif abs(values[line]) > least:
-            words.append(f"The {name} {'rises' if values[line] > 0 else 'falls'} with size.")
+            words.append(f"The {name} {'rises' if values[line] > 0 else 'falls'} with {size}.")
     if abs(values[Term.SPREAD_SE]) > 0.2:
         rows = "Noisier" if values[Term.SPREAD_SE] > 0 else "More precise"
         words.append(f"{rows} rows spread more widely.")

@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from shrinkwise.arrays import Floats, weighted_quantile
+from shrinkwise.core.arrays import Floats, weighted_quantile
+from shrinkwise.methods.base import Sample
 from shrinkwise.methods.mixture.anchor import Anchor
-from shrinkwise.methods.mixture.model import Family, Term, Terms, center_and_spread, coefficients
-from shrinkwise.methods.mixture.solver import Problem, Solution, carry, solve
-from shrinkwise.rows.sample import Sample
+from shrinkwise.methods.mixture.components import Family
+from shrinkwise.methods.mixture.solver import Objective, Solution, carry, solve
+from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_spread, coefficients
 
-NEARLY_NORMAL_DF = 60
 LEAST_PSEUDO = 1e-4
 PSEUDO_REACH = 3.0  # The pseudo-rows lie within about this many typical se of the centre.
 LATTICE_GROWTH = 0.04  # Far out, lattice points are this share of their distance apart.
@@ -52,6 +52,10 @@ class Fitter:
         return Anchor.of(self.sample.points, (3 * self._se[2]) ** 2)
 
     @property
+    def _restraint(self) -> Restraint:
+        return Restraint()
+
+    @property
     def resolution(self) -> float:
         """The finest detail of a prior that n rows can show is about se·n^(−1/4)."""
         return max(self.sample.rows, 16) ** -0.25
@@ -66,14 +70,12 @@ class Fitter:
             return [0.0]
         return self._deciles[[4, 2, 6, 0, 8] if thorough else [4]].tolist()
 
-    def _solve(
+    def solve(
         self, family: Family, terms: Terms, starts: Sequence[Floats], weights: Floats | None = None
     ) -> Solution:
         free = tuple(t for t in terms if not (self.sample.centred and t < Term.SPREAD))
-        df = self.sample.points.df
-        if df is not None and df.min() < NEARLY_NORMAL_DF:
-            family = family.with_estimated_noise(6 if df.min() < 10 else 3)
-        return solve(Problem(self.sample.points, family, free, self.penalty), starts, weights)
+        rows = self.sample.points, self.sample.likelihood
+        return solve(Objective(*rows, family, free, self._restraint, self.penalty), starts, weights)
 
     def _excess_sd(self, center: float) -> float:
         """A rough sd of θ about a centre."""
@@ -89,12 +91,22 @@ class Fitter:
             self.sample.points.variance
         ) / spread
 
-    def normal(self, trend: Terms = (), start: Floats | None = None) -> Solution:
-        if start is None:
-            center = self.centers()[0]
-            start = coefficients(center, np.log(self._excess_sd(center)))
-        family = Family.untied([0.0], np.ones(1), np.full(1, LEAST_PSEUDO), self.blur)
-        return self._solve(family, (Term.CENTER, Term.SPREAD, *trend), [start], np.ones(1))
+    @property
+    def one_atom(self) -> Family:
+        return Family.untied([0.0], np.ones(1), np.full(1, LEAST_PSEUDO), self.blur)
+
+    def start(self) -> Floats:
+        """A rough centre and spread."""
+        center = self.centers()[0]
+        return coefficients(center, np.log(self._excess_sd(center)))
+
+    def conjugate(self, trend: Terms = (), start: Floats | None = None) -> Solution:
+        """One normal, beta or gamma."""
+        starts = [self.start() if start is None else start]
+        return self.solve(self.one_atom, (Term.CENTER, Term.SPREAD, *trend), starts, np.ones(1))
+
+    def rough_trend(self, trend: Terms) -> Floats:
+        return self.ladder(2, False, [coefficients(self.centers()[0])], trend).values
 
     def spike_and_slab(
         self, laplace: bool, trend: Terms = (), start: Floats | None = None
@@ -111,7 +123,7 @@ class Fitter:
             family = Family(
                 0 * variances, variances, shares, np.arange(2), np.full(2, 0.5), self.blur
             )
-            solution = self._solve(family, (Term.CENTER, Term.SPREAD, *trend), starts)
+            solution = self.solve(family, (Term.CENTER, Term.SPREAD, *trend), starts)
             needed = min(np.sqrt(_demanded(*self._residuals(solution.values)).max() / 2) + 3, 24)
             if not laplace or needed <= reach:
                 return solution
@@ -129,20 +141,20 @@ class Fitter:
         if spike:
             sds, pseudo = np.append(0, sds), np.append(0.25, pseudo)
         family = Family.untied(0 * sds, sds, np.maximum(pseudo, LEAST_PSEUDO), self.blur)
-        return self._solve(family, (Term.CENTER, *trend), starts)
+        return self.solve(family, (Term.CENTER, *trend), starts)
 
     def lattice(self, fineness: float, trend: Terms = (), start: Floats | None = None) -> Solution:
-        """Narrow normals side by side. They overlap, so a very precise row is not rounded."""
+        """Narrow atoms side by side. They overlap, so a very precise row is not rounded."""
         values = coefficients() if start is None else start.copy()
         values[Term.SPREAD] = 0
         if not self.sample.centred:
-            values[Term.CENTER] = self._anchor.value
+            values[Term.CENTER] = self._lattice_center
         residual, se = self._residuals(values)
         # A very noisy row says nothing about where θ can be, unless it is many se out.
         margin = 3 * np.minimum(se, self._se[2])
         limit = _demanded(residual, se) + margin
         place = np.clip(residual, -limit, limit)
-        step = self._se[1] * max(self.resolution, 0.1) / fineness
+        step = self._lattice_step / fineness
         growth = LATTICE_GROWTH / max(fineness, 1)
         while len(index := _covered(place, margin, step, growth)) > MOST_LATTICE_POINTS * fineness:
             step, growth = 1.5 * step, 1.2 * growth
@@ -152,8 +164,22 @@ class Fitter:
         pseudo = np.maximum(LATTICE_PSEUDO * pseudo, LEAST_PSEUDO)
         # A free-form fit is spiky where the truth is smooth, and that fades only slowly with n.
         blur = self.blur + (0.5 * self._se[1]) ** 2 * self.resolution**0.5
-        family = Family.untied(means, spacing / 2, pseudo, blur)
-        solution = self._solve(family, trend, [values])
+        return self._solve_lattice(Family.untied(means, spacing / 2, pseudo, blur), trend, values)
+
+    @property
+    def _lattice_center(self) -> float:
+        return self._anchor.value
+
+    @property
+    def _lattice_step(self) -> float:
+        return self._se[1] * max(self.resolution, 0.1)
+
+    def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:
+        """The places and spacings of the atoms that are not pinned, in typical se."""
+        return lattice.means, 2 * np.sqrt(lattice.variances)
+
+    def _solve_lattice(self, family: Family, trend: Terms, values: Floats) -> Solution:
+        solution = self.solve(family, trend, [values])
         if self.sample.centred or self.sample.rows > ANCHOR_MATTERS:
             return solution
         return carry(solution, self._anchor)

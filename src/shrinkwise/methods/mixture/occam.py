@@ -7,22 +7,22 @@ one far out. The charge is smooth in the weights, and its derivative goes into S
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
+from shrinkwise.core.arrays import Floats
+from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.solver import Solution
 
 HALF_OCCUPIED = 0.7  # Rows.
 
 
-def occupancy_charge(solution: Solution, rows: int) -> tuple[float, Floats]:
+def occupancy_charge(fitter: Fitter, solution: Solution) -> tuple[float, Floats]:
     """The charge, and its gradient in the relative weights."""
-    family = solution.problem.family
-    spacing = 2 * np.sqrt(family.variances[family.starts])
-    means = family.means[family.starts]
+    means, spacing = fitter.lattice_layout(solution.problem.family)
     window = np.hypot(1, spacing)  # A typical se, or what the lattice resolves.
     distance = np.subtract.outer(means, means) / window
     near = np.exp(-0.5 * np.minimum(distance**2, 100))
-    counts = rows * solution.weights
+    counts = fitter.sample.rows * solution.weights[: len(means)]
     squared = (near @ counts) ** 2
     price = spacing / window * np.log(np.e + np.abs(means) / window)
     slope = 2 * (near @ counts) * HALF_OCCUPIED**2 / (squared + HALF_OCCUPIED**2) ** 2
-    return float(price @ (squared / (squared + HALF_OCCUPIED**2))), (price * slope) @ near * counts
+    gradient = np.pad((price * slope) @ near * counts, (0, len(solution.weights) - len(means)))
+    return float(price @ (squared / (squared + HALF_OCCUPIED**2))), gradient

@@ -7,18 +7,12 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from shrinkwise.arrays import Floats, column_dots
-from shrinkwise.errors import FitError
-from shrinkwise.methods.mixture.anchor import Anchor, Carried
-from shrinkwise.methods.mixture.model import (
-    SE_POWERS,
-    Family,
-    Kernel,
-    Term,
-    Terms,
-    basis,
-    log_prior,
-)
+from shrinkwise.core.arrays import Floats, column_dots
+from shrinkwise.core.errors import FitError
+from shrinkwise.likelihoods.interface import Likelihood, Update
+from shrinkwise.methods.mixture.anchor import Anchor, Anchoring
+from shrinkwise.methods.mixture.components import Family
+from shrinkwise.methods.mixture.terms import SE_POWERS, Restraint, Term, Terms, basis
 from shrinkwise.methods.mixture.weights import fit_weights
 from shrinkwise.rows.block import Block
 
@@ -31,11 +25,19 @@ SCREENED_POINTS = 3000  # Beyond this, many starts are judged on a seventh of th
 
 
 @dataclass(frozen=True)
-class Problem:
+class Objective:
+    """The penalised log-likelihood of a family, as a function of its `free` coefficients."""
+
     points: Block
+    likelihood: Likelihood
     family: Family
     free: Terms
+    restraint: Restraint
     penalty: float = 1.0
+
+    def update(self, values: Floats, rows: slice) -> Update:
+        points = self.points.take(rows)
+        return self.likelihood.update(points, self.family.at(values, points, self.family.shares))
 
     @cached_property
     def design(self) -> Floats:
@@ -56,19 +58,19 @@ class Problem:
 class Solution:
     """`information` is minus the Hessian in (relative weights, free coefficients)."""
 
-    problem: Problem
+    problem: Objective
     values: Floats
     weights: Floats
     objective: float
     log_likelihood: float
     information: Floats
-    carried: Carried | None = None
+    anchoring: Anchoring | None = None
 
 
-class _Profile:
+class _Evaluation:
     """The objective at given coefficients, with the best weights for them."""
 
-    def __init__(self, problem: Problem, values: Floats, start: Floats | None, tolerance: float):
+    def __init__(self, problem: Objective, values: Floats, start: Floats | None, tolerance: float):
         self.problem, self.values = problem, values
         family, points = problem.family, problem.points
         strength = max(problem.penalty, LEAST_PENALTY)
@@ -77,15 +79,15 @@ class _Profile:
             np.empty(len(points)),
         )
         for rows in problem.slices:
-            self.kernel = Kernel(family, values, points.take(rows), family.shares)
-            likelihood[:, rows], self.log_scale[rows] = (
-                family.pool(self.kernel.density),
-                self.kernel.log_scale,
-            )
+            self.update = problem.update(values, rows)
+            likelihood[:, rows] = family.pool(self.update.density)
+            self.log_scale[rows] = self.update.log_scale
         self.fit = fit_weights(
             likelihood, points.weight, strength * family.pseudo, start, tolerance
         )
-        prior, self.prior_slope, self.prior_curve = log_prior(values, problem.free, strength)
+        prior, self.prior_slope, self.prior_curve = problem.restraint.at(
+            values, problem.free, strength
+        )
         self.objective = self.fit.objective + float(points.weight @ self.log_scale) + prior
 
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
@@ -95,24 +97,13 @@ class _Profile:
         return gradient + self.prior_slope, information - np.diag(self.prior_curve), cross
 
     def _derivatives(self, rows: slice) -> tuple[Floats, Floats, Floats]:
-        problem, kernel, points = self.problem, self.kernel, self.problem.points.take(rows)
-        if len(problem.slices) > 1:
-            kernel = Kernel(problem.family, self.values, points, problem.family.shares)
-        design, count = problem.design[:, rows], points.weight
-        share = kernel.density * problem.family.spread_out(self.fit.values)[:, None]
+        problem = self.problem
+        update = self.update if len(problem.slices) == 1 else problem.update(self.values, rows)
+        design, count = problem.design[:, rows], problem.points.weight[rows]
+        weights = problem.family.spread_out(self.fit.values, len(update.density))
+        share = update.density * weights[:, None]
         share /= self.fit.marginal[rows]
-        # Scores of each atom in the centre and in the log spread, and their own derivatives.
-        t, weighted_precision = kernel.score, share * kernel.precision
-        scores, bends = [t], {(0, 0): -weighted_precision.sum(axis=0)}
-        if problem.moves_spread.any():
-            pull = kernel.prior_variance * t
-            kept = kernel.prior_variance * kernel.precision
-            lever = kernel.offset + 2 * pull
-            scores.append((kernel.offset + pull) * t - kept)
-            weighted_lever = weighted_precision * lever
-            bends[0, 1] = bends[1, 0] = -weighted_lever.sum(axis=0)
-            own = lever * t + 2 * kept * (kept - 1)
-            bends[1, 1] = column_dots(share, own) - column_dots(weighted_lever, lever)
+        scores, bends = update.derivatives(share, bool(problem.moves_spread.any()))
         means = [column_dots(share, score) for score in scores]
         centred = [score - mean for score, mean in zip(scores, means, strict=True)]
         weighted = [share * score for score in centred]
@@ -125,7 +116,7 @@ class _Profile:
             gradient[terms] += counted @ means[a]
             cross[:, terms] = -problem.family.pool(weighted[a] @ counted.T)
             for b, others in enumerate(kinds):
-                bend = bends[a, b] + column_dots(weighted[a], centred[b])
+                bend = bends[a + b] + column_dots(weighted[a], centred[b])
                 information[terms[:, None], others] -= (counted * bend) @ design[others].T
         return gradient, information, cross
 
@@ -134,13 +125,13 @@ class _Profile:
         return float(self.problem.points.weight @ logs)
 
 
-def solve(problem: Problem, starts: Sequence[Floats], weights: Floats | None = None) -> Solution:
+def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None = None) -> Solution:
     """Climb from the best of `starts` to a point that is checked to be a maximum."""
     if len(starts) > 2 and len(problem.points) > SCREENED_POINTS:
         rough = replace(problem, points=problem.points.take(slice(None, None, 7)))
-        starts = [max(starts, key=lambda start: _Profile(rough, start, weights, 1).objective)]
+        starts = [max(starts, key=lambda start: _Evaluation(rough, start, weights, 1).objective)]
     loose = 1e-2 if problem.free else TOLERANCE
-    at = max((_Profile(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
+    at = max((_Evaluation(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
     free = list(problem.free)
     if not free:
         fit = at.fit
@@ -165,22 +156,31 @@ def solve(problem: Problem, starts: Sequence[Floats], weights: Floats | None = N
             values = at.values.copy()
             values[free] += length * step
             weights = at.fit.values * np.exp(np.clip(length * (response @ step), -1, 1))
-            trial = _Profile(problem, values, weights, loose)
+            trial = _Evaluation(problem, values, weights, loose)
             if trial.objective >= at.objective - slack / 100 - 1e-13 * abs(at.objective):
                 break
             length /= 4
         at = trial
-    raise FitError("The prior did not converge. Try method='normal', and report this.")
+    raise FitError("The prior did not converge. Try a simpler method, and report this.")
+
+
+def gain_from(solution: Solution, terms: Terms) -> float:
+    """The score test: about what the objective would gain if these terms were freed too."""
+    problem = replace(solution.problem, free=(*solution.problem.free, *terms))
+    at = _Evaluation(problem, solution.values, solution.weights, 1e-2)
+    gradient, information, cross = at.derivatives()
+    response = -linalg.solve(at.fit.information, cross, assume_a="pos", check_finite=False)
+    return float(gradient @ _ascent(gradient, information + cross.T @ response, information)[0]) / 2
 
 
 def carry(solution: Solution, anchor: Anchor) -> Solution:
     """Record how a fit whose centre is held at `anchor` follows it."""
     problem = replace(solution.problem, free=(*solution.problem.free, Term.CENTER))
-    at = _Profile(problem, solution.values, solution.weights, TOLERANCE)
+    at = _Evaluation(problem, solution.values, solution.weights, TOLERANCE)
     gradient, information, cross = at.derivatives()
     root = inverse_root(solution.information)
     response = -root.T @ (root @ np.append(cross[:, -1], information[:-1, -1]))
-    return replace(solution, carried=Carried(anchor, response, float(gradient[-1])))
+    return replace(solution, anchoring=Anchoring(anchor, response, float(gradient[-1])))
 
 
 def inverse_root(information: Floats) -> Floats:
@@ -207,10 +207,13 @@ def _ascent(gradient: Floats, profiled: Floats, unprofiled: Floats) -> tuple[Flo
     return scale * (directions @ step), not convex.any()
 
 
-def _limit(problem: Problem, values: Floats, step: Floats) -> float:
+def _limit(problem: Objective, values: Floats, step: Floats) -> float:
     """The share of a step that changes the spread moderately and keeps the se power in bounds."""
     change = np.abs((step * problem.moves_spread) @ problem.design).max()
     length = LONGEST_SPREAD_STEP / max(float(change), LONGEST_SPREAD_STEP)
+    if (longest := problem.restraint.longest_center_step) < np.inf:
+        change = np.abs((step * ~problem.moves_spread) @ problem.design).max()
+        length = min(length, longest / max(float(change), longest))
     if Term.SPREAD_SE in problem.free:
         move = step[problem.free.index(Term.SPREAD_SE)]
         room = 0.9 * abs(SE_POWERS[int(move > 0)] - values[Term.SPREAD_SE])

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from shrinkwise.arrays import Floats
-from shrinkwise.methods.mixture.model import Term, center_and_spread
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.posterior import Posterior
 from shrinkwise.methods.mixture.prior import MixturePrior
-from shrinkwise.posterior import Posterior
+from shrinkwise.methods.mixture.terms import Term, center_and_spread
 from shrinkwise.rows.block import Block
 from shrinkwise.rows.lookup import Lookup, in_chunks
 

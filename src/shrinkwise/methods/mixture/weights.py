@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from shrinkwise.arrays import Floats
-from shrinkwise.errors import FitError
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import FitError
 
 MAX_STEPS = 300
 CENTERING = 0.1  # Each step aims at this share of the current duality gap.
@@ -63,7 +63,7 @@ def fit_weights(
             return Weights(
                 weights, float(count @ np.log(marginal) + penalty), marginal, information
             )
-    raise FitError("The prior's weights did not converge. Try method='normal', and report this.")
+    raise FitError("The prior's weights did not converge. Try a simpler method, and report this.")
 
 
 def _first_guess(likelihood: Floats, count: Floats, pseudo: Floats) -> Floats:
@@ -84,5 +84,5 @@ def _solve(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
     system.flat[:: len(system) + 1] += diagonal + 1e-13 * matrix.diagonal()
     _, solution, failed = dposv(system, right, overwrite_a=True)
     if failed:
-        raise FitError("The prior's weights are singular. Try method='normal', and report this.")
+        raise FitError("The prior's weights are singular. Try a simpler method, and report this.")
     return solution

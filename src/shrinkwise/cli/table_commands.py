@@ -1,0 +1,238 @@
+"""`shrinkwise shrink`, `apply` and `check`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+from cyclopts import Parameter
+
+from shrinkwise.cli.batchwise import obstacles, run_streamed
+from shrinkwise.cli.outputs import Outputs, Part
+from shrinkwise.cli.progress import busy
+from shrinkwise.cli.questions import Questions
+from shrinkwise.cli.roles import Names, Source, column_or_number, take
+from shrinkwise.core.arrays import Indices
+from shrinkwise.core.errors import InputError, cannot_stream
+from shrinkwise.core.text import printable
+from shrinkwise.files.partitions import several_files
+from shrinkwise.files.read import STANDARD_STREAM
+from shrinkwise.files.table import Table
+from shrinkwise.storage.saved import SavedPrior, load
+from shrinkwise.verbs import check as checking
+from shrinkwise.verbs.by import among, split_rows
+from shrinkwise.verbs.counts import shrink_counts
+from shrinkwise.verbs.means import shrink_means
+from shrinkwise.verbs.rates import shrink_rates
+
+File = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+Options = Callable[[str | None], dict[str, Any]]  # The verb's options for each level of --by.
+QUICK_BYTES = 2 << 20
+STREAMED_BYTES = 256 << 20  # One file beyond this is streamed, if the options allow.
+
+
+@Parameter(name="*", group="Large tables")
+@dataclass(frozen=True)
+class Running:
+    """Where the work is done.
+
+    Attributes:
+        scheduler: The address of a Dask scheduler whose workers see the same paths.
+        in_memory: Read a folder or a pattern whole, for options that cannot stream.
+    """
+
+    scheduler: str | None = None
+    in_memory: bool = False
+
+
+NO_COLUMNS, NO_QUESTIONS, SUMMARY_ONLY, HERE = Source(), Questions(), Outputs(), Running()
+
+
+def shrink(
+    file: File,
+    /,
+    *,
+    method: str = "auto",
+    center: float | None = None,
+    source: Source = NO_COLUMNS,
+    questions: Questions = NO_QUESTIONS,
+    outputs: Outputs = SUMMARY_ONLY,
+    running: Running = HERE,
+) -> None:
+    """Shrink a table of estimates and report how wrong the result still is.
+
+    Args:
+        file: A CSV, TSV, gzip, Parquet or xlsx file,
+            a folder or a pattern, or - for standard input.
+        method: auto, james-stein, normal, point-normal, point-laplace, scale-mixture, npmle
+            or harmonic. For counts: auto, beta-binomial or poisson-gamma, or npmle.
+        center: The value to shrink toward. By default it is fitted.
+    """
+    if center is not None and source.verb in (shrink_rates, shrink_counts):
+        raise InputError("The centre of counts is always fitted. Leave out --center.")
+    options = {"method": method} | ({} if center is None else {"center": center})
+    _run(file, source, lambda _: options, questions, outputs, running)
+
+
+def apply(
+    prior: Path,
+    file: File,
+    /,
+    *,
+    source: Source = NO_COLUMNS,
+    questions: Questions = NO_QUESTIONS,
+    outputs: Outputs = SUMMARY_ONLY,
+    running: Running = HERE,
+) -> None:
+    """Shrink new rows with a saved prior. Columns have the names that they had when it was saved.
+
+    Args:
+        prior: A file that shrink --save wrote.
+        file: The new rows.
+    """
+    outputs.check(prior, streamed=True)
+    saved = load(prior)
+    source = source.over(saved.options)
+
+    def options(level: str | None) -> dict[str, Any]:
+        if not isinstance(saved.model, dict):
+            return {"method": saved}
+        if not source.by or (level or "") not in saved.model:
+            raise InputError(
+                f"The file holds priors for {list(saved.model)} only. Fit these rows anew."
+            )
+        return {"method": saved.model[level or ""]}
+
+    _run(file, source, options, questions, outputs, running)
+
+
+def _levels(table: Table, by: str | None) -> dict[str | None, Indices]:
+    if by is None:
+        return {None: np.arange(len(table.frame))}
+    return split_rows(table.labels(by).cast(pl.String), None)
+
+
+def _run(
+    file: Path,
+    source: Source,
+    options: Options,
+    questions: Questions,
+    outputs: Outputs,
+    running: Running,
+) -> None:
+    several = several_files(file)
+    files, against = several or [file], obstacles(source, questions, outputs)
+    huge = file.is_file() and file.stat().st_size > STREAMED_BYTES and not against
+    streamed = bool(several or running.scheduler or huge) and not running.in_memory
+    outputs.check(*files, *([source.cov] if source.cov else []), streamed=streamed)
+    if several and outputs.output and file.resolve() in outputs.output.resolve().parents:
+        raise InputError("The output would join the input's folder. Write it elsewhere.")
+    if streamed:
+        if against:
+            raise cannot_stream(against[0], "If the rows fit in memory, add --in-memory.")
+        run_streamed(files, running.scheduler, source, options(None), questions.above, outputs)
+        return
+    large = sum(each.stat().st_size for each in files if each.is_file()) > QUICK_BYTES
+    with busy("Shrinking", large and outputs.output != STANDARD_STREAM):
+        table = source.read(files)
+        parts = list(_parts(table, source, options, questions, outputs.level))
+        saved = parts[0].fit.saved
+        if source.by:
+            saved = SavedPrior({p.level or "": p.fit.saved for p in parts})
+        saved = replace(saved, options=source.lasting())
+        outputs.write(
+            parts, table, source.by, saved, f"Shrunk estimates: {file.name}", questions.seed
+        )
+    outputs.show(parts, source.by)
+
+
+def _parts(
+    table: Table, source: Source, options: Options, questions: Questions, coverage: float
+) -> Iterator[Part]:
+    arguments = source.arguments(table)
+    marked = None if questions.select is None else table.labels(questions.select)
+    all_names = table.names(besides=source.by)
+    for level, rows in _levels(table, source.by).items():
+        with among(level, bool(source.by)):
+            fit = source.verb(**take(arguments, rows), **options(level))
+            names = pl.DataFrame([take(column, rows) for column in all_names])
+            if fit.inputs.frame is not None:  # One row a unit.
+                names = fit.inputs.frame.to_native()[:, :1]
+            yield Part(
+                level, fit, rows, names, questions.answer(fit, names, take(marked, rows), coverage)
+            )
+
+
+def check(
+    file: File,
+    /,
+    *,
+    second: str | None = None,
+    second_se: str | None = None,
+    second_trials: str | None = None,
+    second_exposure: str | None = None,
+    methods: Names = None,
+    seed: int = 0,
+    json: bool = False,
+    source: Source = NO_COLUMNS,
+) -> None:
+    """Score methods against a second measurement, or by thinning, beside the loss each predicted.
+
+    Args:
+        file: The table.
+        second: The column of an independent second measurement: estimates, or counts.
+        second_se: Its standard errors, or one number (0 for the truth). By default, the first's.
+        second_trials: For rates, the trials of the second measurement.
+        second_exposure: For Poisson counts, the exposure of the second measurement.
+        methods: The methods to score.
+        seed: The seed of the thinning.
+        json: Print the scores as JSON.
+    """
+    table = source.read(several_files(file) or [file])
+    arguments, later = source.arguments(table), column_or_number(table, second)
+    verb: Callable[..., checking.Check] = checking.check
+    if source.verb is shrink_rates:
+        verb = checking.check_rates
+        arguments |= {
+            "second_successes": later,
+            "second_trials": column_or_number(table, second_trials),
+        }
+    elif source.verb is shrink_counts:
+        verb = checking.check_counts
+        arguments |= {
+            "second_observed": later,
+            "second_exposure": column_or_number(table, second_exposure),
+        }
+    elif source.verb is shrink_means:
+        verb = checking.check_means
+        if second:
+            raise InputError("Raw observations are checked by thinning. Leave out --second.")
+    else:
+        arguments |= {"second": later, "second_se": column_or_number(table, second_se)}
+    chosen = {"methods": ",".join(methods).split(",")} if methods else {}
+    results = {}
+    for level, rows in _levels(table, source.by).items():
+        with among(level, bool(source.by)):
+            results[level] = verb(**take(arguments, rows), **chosen, rng=abs(seed))
+    if json:
+        tables = [{"by": level} | asdict(result) for level, result in results.items()]
+        Outputs().show_json({"tables": tables} if source.by else asdict(results[None]))
+        return
+    print(
+        printable(
+            "\n\n".join(
+                f"{source.by} = {k}: " * bool(source.by) + repr(v) for k, v in results.items()
+            )
+        )
+    )
+    if len(results) > 1:
+        ratios = np.mean(
+            [[s.over_raw for s in result.scores] for result in results.values()], axis=0
+        )
+        means = (
+            f"{s.method} {ratio:.3f}"
+            for s, ratio in zip(results[level].scores, ratios, strict=True)
+        )
+        print(f"\nLoss over raw, averaged over the tables: {', '.join(means)}")

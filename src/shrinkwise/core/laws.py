@@ -1,0 +1,106 @@
+"""The posteriors of some rows as whole distributions, each a mixture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, Indices, PerRow
+
+QUANTILE_TOLERANCE = 1e-10  # Of the row's sd.
+MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Law(PerRow, ABC):
+    """Its arrays have the shape (components, rows). Each function gives one value a row."""
+
+    weights: Floats
+
+    @abstractmethod
+    def at_most(self, value: Any) -> Floats:
+        """P(θ ≤ value)."""
+
+    @abstractmethod
+    def at_least(self, value: Any) -> Floats:
+        """P(θ ≥ value)."""
+
+    @abstractmethod
+    def quantile(self, p: float) -> Floats: ...
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the variance."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """An array (count, rows), independent between rows."""
+
+    @abstractmethod
+    def transformed(self, offset: Any, scale: Any, extra_variance: Any = 0.0) -> Self:
+        """The law of offset + scale·θ + N(0, extra_variance)."""
+
+    @abstractmethod
+    def fixed(self, rows: np.ndarray, values: Floats) -> Self:
+        """With these rows certain to have their `values`, which may be NaN."""
+
+    def interval(self, tail: float) -> Floats:
+        """The lower and the upper ends."""
+        return np.sort([self.quantile(tail), self.quantile(1 - tail)], axis=0)
+
+    @classmethod
+    def mix(cls, parts: Sequence[Self], shares: Floats) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        scaled = [replace(p, weights=s * p.weights) for s, p in zip(shares, parts, strict=True)]
+        names = [name for name, value in vars(parts[0]).items() if np.ndim(value) == 2]
+        stacked: Any = {name: np.vstack([getattr(p, name) for p in scaled]) for name in names}
+        return replace(parts[0], **stacked)
+
+    def _drawn(self, count: int, rng: np.random.Generator, *arrays: Floats) -> list[Floats]:
+        """The entries of `arrays` at components drawn by their weights, each as (count, rows)."""
+        size, rows = self.weights.shape
+        if size == 1:
+            return [np.broadcast_to(array, (count, rows)) for array in arrays]
+        # One search serves all rows, with row i's cumulative weights laid over [i, i + 1].
+        start = np.arange(rows)[:, None]
+        steps = np.nan_to_num(self.weights).cumsum(axis=0).T.clip(0, 1) + start
+        chosen = np.searchsorted(steps.ravel(), start + rng.random((rows, count)), side="right")
+        chosen = np.minimum(chosen, start * size + size - 1).T
+        return [array.T.ravel()[chosen] for array in arrays]
+
+
+def solve_probit(
+    probit_and_slope: Callable[[Floats, Indices], tuple[Floats, Floats]],
+    target: float,
+    start: Floats,
+    bracket: tuple[Floats, Floats],
+    sd: Floats,
+    todo: Indices,
+) -> Floats:
+    """Where Φ⁻¹(P(θ ≤ value)) is `target`, by Newton's method inside a bracket that shrinks."""
+    result, (low, high) = start, bracket
+    moved = high - low
+    for _ in range(MAX_STEPS):
+        if not len(todo):
+            break
+        value = result[todo]
+        probit, slope = probit_and_slope(value, todo)
+        low[todo] = below = np.where(probit < target, value, low[todo])
+        high[todo] = above = np.where(probit >= target, value, high[todo])
+        with np.errstate(all="ignore"):
+            newton = value - (probit - target) / slope
+        safe = (newton >= below) & (newton <= above) & (2 * abs(newton - value) <= moved[todo])
+        result[todo] = np.where(safe, newton, (below + above) / 2)
+        moved[todo] = np.abs(result[todo] - value)
+        # A Newton step of size h leaves an error of about h².
+        needed = np.where(safe, np.sqrt(QUANTILE_TOLERANCE), QUANTILE_TOLERANCE)
+        todo = todo[moved[todo] > needed * sd[todo]]
+    return result
+
+
+def cantelli(mean: Floats, sd: Floats, p: float) -> tuple[Floats, Floats]:
+    """Cantelli's inequality brackets any quantile by the mean and sd."""
+    return mean - sd * np.sqrt((1 - p) / p), mean + sd * np.sqrt(p / (1 - p))

@@ -1,0 +1,52 @@
+"""Text for terminals and notebooks, in which users' own text stays text."""
+
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+TEXT_WIDTH = 88
+LABEL_WIDTH = 32
+
+
+def paragraphs(texts: Sequence[str]) -> list[str]:
+    """Wrapped and indented, as a list if there are several."""
+    first, rest = ("  - ", "    ") if len(texts) > 1 else ("  ", "  ")
+    return [
+        textwrap.fill(t, TEXT_WIDTH, initial_indent=first, subsequent_indent=rest) for t in texts
+    ]
+
+
+def printable(text: Any) -> str:
+    """Users' text with its control codes spelled out, so that a terminal does not obey them."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def text_table(columns: Mapping[str, Sequence[str]], labels: int = 1) -> str:
+    """The first `labels` columns are text, which may be cut short; the rest are numbers."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = []
+    for position, (name, cells) in enumerate(columns.items()):
+        texts = [printable(cell).replace("\n", " ") for cell in (name, *cells)]
+        width = max(map(cell_len, texts))
+        if position < labels:
+            lines.append([set_cell_size(text, min(width, LABEL_WIDTH)) for text in texts])
+        else:
+            lines.append([text.rjust(width) for text in texts])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*lines, strict=True))
+
+
+def html_table(columns: Mapping[str, Any]) -> str:
+    def cell(value: Any) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else html.escape(str(value))
+
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
+    rows = (
+        "".join(f"<td>{cell(v)}</td>" for v in row) for row in zip(*columns.values(), strict=True)
+    )
+    return f"<table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def count_rows(count: int) -> str:
+    return f"{count:,} row" + ("" if count == 1 else "s")

@@ -1,0 +1,1 @@
+"""The one pipeline: prepare the likelihood, fit the context, fit the method, score the rows."""

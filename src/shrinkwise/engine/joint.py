@@ -1,0 +1,121 @@
+"""The joint posterior of a table's rows, in the user's units, whatever was fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.errors import tail_probability
+from shrinkwise.core.laws import Law
+from shrinkwise.core.posterior import Shared
+from shrinkwise.core.threads import in_threads
+from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
+from shrinkwise.engine.model import Model
+from shrinkwise.engine.placing import Placed
+from shrinkwise.rows.source import BLOCK_ROWS
+
+ROWS_AT_ONCE = 512
+FEW_ROWS = 20_000  # Fewer than this are quicker done in full than by building a table.
+
+
+@dataclass(frozen=True)
+class Joint:
+    model: Model
+    placed: Placed
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.model.likelihood.bounds
+
+    def law(self, rows: Indices) -> Law:
+        """The marginal posteriors of a few rows."""
+        placed = self.placed.take(rows)
+        law, lift, columns = self.model.law(placed.seen), placed.lift, placed.columns
+        if lift is not None:
+            law = law.transformed(lift.base, lift.gain, lift.rest_sd**2)
+        law = law.fixed(columns.exact, columns.x)
+        return law if self.model.rule_prior else law.fixed(columns.missing, np.nan * columns.x)
+
+    @cached_property
+    def _covariance_root(self) -> Floats:
+        assert self.placed.covariance is not None
+        variances, directions = np.linalg.eigh(self.placed.covariance)
+        return (directions * np.sqrt(np.maximum(variances, 0))).T
+
+    def shared(self, rows: Indices) -> Shared:
+        placed = self.placed.take(rows)
+        uncertain = ~placed.columns.exact
+        if self.placed.covariance is not None:
+            return Shared.of_factor(uncertain * self._covariance_root[:, rows])
+        gain = uncertain if placed.lift is None else uncertain * placed.lift.gain
+        factor, common = gain * self.model.factor(placed.seen), placed.shared
+        if common is None:
+            return Shared.of_factor(factor)
+        return Shared(np.vstack([factor, common.factor]), common.loading, common.groups)
+
+    @cached_property
+    def within_groups(self) -> Shared | None:
+        """All rows' errors through their centres; None if no error is shared within groups."""
+        shared = self.placed.shared
+        return shared if shared is not None and shared.loading.any() else None
+
+    def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
+        """An answer for each row, along the last axis. Equal rows are worked out once."""
+        kinds = self.model.likelihood.distinct(self.placed.seen, rows)
+        step = max(ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 4)
+        parts = chunks(rows if kinds is None else rows[kinds[0]], step)
+        answers = np.concatenate(in_threads(lambda part: question(self.law(part)), parts), -1)
+        return answers if kinds is None else answers[..., kinds[1]]
+
+    def quantiles(self, levels: list[float], rows: Indices) -> Floats:
+        def exactly(law: Law) -> Floats:
+            return np.array([law.quantile(level) for level in levels])
+
+        return self._looked_up(Quantiles(tuple(levels)), exactly, rows)
+
+    def interval(self, level: float, rows: Indices) -> tuple[Floats, Floats]:
+        tail = tail_probability(level)
+        ends = self._looked_up(Quantiles((tail, 1 - tail)), lambda law: law.interval(tail), rows)
+        return ends.min(axis=0), ends[1]
+
+    def tails(self, value: float, rows: Indices) -> Floats:
+        """P(θ ≤ value) and P(θ ≥ value)."""
+        return self._looked_up(Tails(value), lambda law: _tails(law, value), rows)
+
+    def interval_and_lfsr(self, level: float, rows: Indices) -> Floats:
+        """Lower end, upper end and lfsr, from one look at each row's posterior."""
+        if self._tables is not None:
+            return np.array([*self.interval(level, rows), self.tails(0.0, rows).min(axis=0)])
+        tail = tail_probability(level)
+        return self.ask(lambda law: np.vstack([law.interval(tail), _tails(law, 0).min(0)]), rows)
+
+    @property
+    def _tables(self) -> QuestionTables | None:
+        return self.model.tables if self.placed.lift is None else None
+
+    def _looked_up(
+        self, question: Question, exactly: Callable[[Law], Floats], rows: Indices
+    ) -> Floats:
+        """From the model's table where it has one, and exactly for the rows that it leaves."""
+        tables = self._tables
+        if tables is None or (len(rows) < FEW_ROWS and question not in tables.built):
+            return self.ask(exactly, rows)
+        tables.prepare(question)
+        work = partial(self._look_up, tables, question)
+        result = np.hstack(in_threads(work, chunks(rows, BLOCK_ROWS)))
+        if len(rest := np.flatnonzero(np.isnan(result[0]))):
+            result[:, rest] = self.ask(exactly, rows[rest])
+        return result
+
+    def _look_up(self, tables: QuestionTables, question: Question, rows: Indices) -> Floats:
+        return tables.look_up(question, self.model.standardise(self.placed.seen.take(rows)))
+
+
+def _tails(law: Law, value: float) -> Floats:
+    return np.array([law.at_most(value), law.at_least(value)])
+
+
+def chunks(rows: Indices, most: int = ROWS_AT_ONCE) -> list[Indices]:
+    return np.array_split(rows, max(1, -(-len(rows) // most)))

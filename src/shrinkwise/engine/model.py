@@ -1,0 +1,105 @@
+"""All that was fitted, and how it reads any rows: usable, exact or missing."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from shrinkwise.context.centers import Centers
+from shrinkwise.core.arrays import Floats
+from shrinkwise.core.errors import tail_probability
+from shrinkwise.core.laws import Law
+from shrinkwise.core.posterior import Jacobian, Posterior, join
+from shrinkwise.engine.interpolated import Quantiles, QuestionTables, Tails
+from shrinkwise.likelihoods.interface import Likelihood
+from shrinkwise.methods.base import Prior, Rule, Sample
+from shrinkwise.methods.beta_gamma import HALF_AN_EVENT
+from shrinkwise.rows.block import Block, Units
+from shrinkwise.rows.columns import Columns
+
+
+@dataclass(frozen=True)
+class Model:
+    """A likelihood, a context and a rule. Its methods take rows as the context leaves them.
+
+    Attributes:
+        method: The name of the method that fitted the rule.
+        prior: The whole of it in plain words, with the context.
+        frozen: Whether it was fitted to other rows, so that it does not follow these.
+        correlated: Whether it was fitted with `cov`, and so belongs to its own rows.
+    """
+
+    method: str
+    likelihood: Likelihood
+    rule: Rule
+    median_log_se: float
+    prior: Prior | None
+    centers: Centers | None = None
+    frozen: bool = False
+    correlated: bool = False
+    tables: QuestionTables | None = None
+
+    @property
+    def units(self) -> Units:
+        return self.likelihood.units
+
+    @cached_property
+    def rule_prior(self) -> Prior | None:
+        return self.rule.prior(self.units)
+
+    @property
+    def too_few(self) -> bool:
+        """Whether it was fitted to so few rows that it used no context."""
+        return self.prior is None or self.prior.description == HALF_AN_EVENT
+
+    @property
+    def trust(self) -> float:
+        """Correlated errors leave residuals far from independent, so only SURE is trusted."""
+        return 0.0 if self.frozen or self.correlated else self.rule.trust
+
+    def ready_for(self, sample: Sample) -> "Model":
+        """With the tables that make a large sample fast."""
+        rule = self.rule.ready_for(sample)
+        tables = QuestionTables(rule, self.units, sample.points) if rule.interpolates else None
+        return replace(self, rule=rule, tables=tables)
+
+    def prepare(self, level: float, above: float | None = None) -> None:
+        """Build the tables for an output now, so that each worker need not."""
+        tail = tail_probability(level)
+        for question in (Quantiles((tail, 1 - tail)), Tails(0.0), Tails(above or 0.0)):
+            if self.tables is not None:
+                self.tables.prepare(question)
+
+    def standardise(self, columns: Columns) -> Block:
+        """Rows that are not usable become rows with no information and no weight in the loss."""
+        usable = columns.usable
+        if usable.all():
+            block = self.likelihood.standardise(columns)
+        else:
+            prior_sd = 0 if self.rule_prior is None else self.rule_prior.sd
+            block = self.likelihood.standardise_all(columns, self.median_log_se, prior_sd)
+        return replace(block, weight=columns.loss_weights(usable))
+
+    def posterior(self, block: Block) -> Posterior:
+        posterior = self.rule.posterior(block)
+        if not self.frozen:
+            return posterior
+        return replace(posterior, own_jacobian=Jacobian.of_diagonal(posterior.jacobian.diagonal))
+
+    def whole_posterior(self, columns: Columns) -> Posterior:
+        blocks = self.standardise(columns).chunks(self.rule.rows_at_once)
+        return join([self.posterior(block) for block in blocks])
+
+    def estimate(self, columns: Columns, shift: Floats) -> Floats:
+        """In the user's units, from a posterior's shift."""
+        return np.where(columns.usable, columns.x, self.units.origin) + self.units.unit * shift
+
+    def factor(self, columns: Columns) -> Floats:
+        """The errors that rows share through the fit, which a rule's shortcuts leave out."""
+        rule = self.rule.in_full()
+        blocks = self.standardise(columns).chunks(rule.rows_at_once)
+        return self.units.unit * np.hstack([rule.posterior(block).factor for block in blocks])
+
+    def law(self, columns: Columns) -> Law:
+        standard = self.rule.distribution(self.standardise(columns))
+        return standard.transformed(self.units.origin, self.units.unit)

@@ -1,0 +1,130 @@
+"""A table in memory, from its rows to its scores: likelihood, context, method, pass."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkwise.context.regression import Context
+from shrinkwise.context.working import Correlated
+from shrinkwise.core.arrays import Floats, Mask
+from shrinkwise.core.errors import InputError
+from shrinkwise.core.threads import serial_blas
+from shrinkwise.engine import notes
+from shrinkwise.engine.indirect import indirect_response
+from shrinkwise.engine.model import Model
+from shrinkwise.engine.placing import Placed
+from shrinkwise.engine.scoring import Scored, score
+from shrinkwise.engine.training import FEWEST_ROWS, Trained, train
+from shrinkwise.likelihoods.interface import Likelihood
+from shrinkwise.methods.base import Method
+from shrinkwise.rows.block import Units
+from shrinkwise.rows.census import Census
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.covariates import Covariates
+from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.source import MemoryRows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All that the user gave."""
+
+    likelihood: Likelihood
+    columns: Columns
+    covariates: Covariates
+    inputs: Inputs
+    cov: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`incomplete` marks the rows with a blank covariate or group."""
+
+    trained: Trained
+    placed: Placed
+    scored: Scored
+    incomplete: Mask | None = None
+
+
+def run(dataset: Dataset, method: Method | Model, center: float | None) -> Outcome:
+    likelihood, columns = dataset.likelihood, dataset.columns
+    if isinstance(method, Model):
+        likelihood = likelihood.adopting(method.likelihood)
+    likelihood, columns = likelihood.moderate(columns)
+    dataset = replace(dataset, likelihood=likelihood, columns=columns)
+    if isinstance(method, Model):
+        return _applied(dataset, method)
+    if (dataset.covariates or dataset.cov is not None) and columns.usable.sum() >= FEWEST_ROWS:
+        # Only a dense covariance has matrices large enough for BLAS's threads.
+        with serial_blas if dataset.cov is None else nullcontext():
+            if outcome := _in_context(dataset, method, center):
+                return outcome
+    return _alone(dataset, method, center)
+
+
+def _alone(dataset: Dataset, method: Method | Model, center: float | None) -> Outcome:
+    columns = dataset.columns
+    trained = train(MemoryRows(columns), dataset.likelihood, method, center)
+    if dataset.covariates:
+        unused = "The covariates and groups are not used, since the rows are too few."
+        trained = replace(trained, notes=(*trained.notes, unused))
+    placed = Placed.plain(columns, dataset.cov)
+    return Outcome(trained, placed, score(trained.model, placed))
+
+
+def _applied(dataset: Dataset, model: Model) -> Outcome:
+    columns, covariates, centers = dataset.columns, dataset.covariates, model.centers
+    if dataset.cov is not None:
+        raise InputError("A saved prior takes no cov. Pass se, or fit these rows anew.")
+    if centers is None:
+        if covariates and not model.too_few:
+            raise InputError(
+                "The prior was fitted without covariates or groups. Leave them out, or fit it anew."
+            )
+        return _alone(dataset, model, None)
+    prediction = centers.predict(dataset.likelihood, columns, covariates)
+    placed = Placed.by(prediction, dataset.likelihood, columns, centers.units)
+    trained = train(MemoryRows(placed.seen), dataset.likelihood, model, None)
+    blank, said = notes.design_notes(centers.design, covariates, len(columns))
+    said += notes.unseen_notes(centers.group_of(covariates, len(columns)) < 0, covariates)
+    trained = replace(trained, census=Census.of(columns), notes=(*trained.notes, *said))
+    return Outcome(trained, placed, score(trained.model, placed), blank)
+
+
+def _in_context(dataset: Dataset, method: Method, center: float | None) -> Outcome | None:
+    """None if the method leaves so few rows raw."""
+    columns, census = dataset.columns, MemoryRows(dataset.columns).total(Census.of)
+    likelihood = dataset.likelihood.prepare(census, center)
+
+    def fitted(context: Context) -> tuple[Trained, Placed]:
+        placed = Placed.by(context.prediction, likelihood, columns, context.units)
+        rule = method.from_context(float(context.working.spreads[0]), spread_error)
+        if rule is None:
+            return train(MemoryRows(placed.seen), likelihood, method, center and 0.0), placed
+        residual = replace(likelihood, units=Units(0.0, context.units.unit))
+        model = Model(method.name, residual, rule, 0.0, rule.prior(residual.units))
+        return Trained(model, census, np.nan, ()), placed
+
+    context = Context.of(
+        likelihood, columns, dataset.covariates, dataset.cov, center, method.allows_outliers
+    )
+    spread_error = float(context.spread_errors[0])
+    trained, placed = fitted(context)
+    if not trained.model.rule.shrinks:
+        return None
+    placed = replace(placed, indirect=indirect_response(context, trained, placed, fitted))
+    if isinstance(context.working, Correlated):
+        covariance = context.units.unit**2 * context.working.covariance
+        placed = replace(placed, cov=dataset.cov, covariance=covariance)
+    model = replace(
+        trained.model,
+        prior=notes.prior_in_context(context, trained.model.prior),
+        centers=context.centers,
+        correlated=dataset.cov is not None,
+    )
+    blank, said = notes.design_notes(context.design, dataset.covariates, census.rows)
+    said = [*trained.notes, *said, *notes.outlier_notes(context.outliers)]
+    log_likelihood = trained.log_likelihood if likelihood.link_name else context.log_likelihood
+    trained = Trained(model, census, log_likelihood, tuple(said))
+    return Outcome(trained, placed, score(model, placed), blank)

@@ -1,0 +1,53 @@
+"""Rows in their context."""
+
+from dataclasses import dataclass, replace
+
+from shrinkwise.context.centers import Prediction
+from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.posterior import Shared
+from shrinkwise.likelihoods.interface import Lift, Likelihood
+from shrinkwise.rows.block import Units
+from shrinkwise.rows.columns import Columns
+
+
+@dataclass(frozen=True)
+class Placed:
+    """All in the user's units. Without context, only `columns` and `seen` are set, and are equal.
+
+    Attributes:
+        seen: The rows as the method sees them.
+        lift: The way from what the method shrinks back to θ.
+        shared: The errors that rows share through their centres.
+        indirect: What the diagonal of JΣ gains through the other rows, where that matters.
+        cov, covariance: With correlated errors: theirs, and that of θ given the rows.
+    """
+
+    columns: Columns
+    seen: Columns
+    lift: Lift | None = None
+    shared: Shared | None = None
+    indirect: Floats | None = None
+    cov: Floats | None = None
+    covariance: Floats | None = None
+
+    @classmethod
+    def plain(cls, columns: Columns, cov: Floats | None = None) -> "Placed":
+        """`cov` is for rows that stay raw, whose errors are then their noise."""
+        return cls(columns, columns, cov=cov, covariance=cov)
+
+    @classmethod
+    def by(
+        cls, prediction: Prediction, likelihood: Likelihood, columns: Columns, units: Units
+    ) -> "Placed":
+        return cls(columns, *likelihood.about(columns, prediction.cavity, units), prediction.shared)
+
+    def take(self, rows: slice | Indices) -> "Placed":
+        """Without the matrices."""
+        columns = self.columns.take(rows)
+        if self.lift is None:
+            return Placed(columns, columns)
+        return replace(
+            Placed(columns, self.seen.take(rows), self.lift.take(rows)),
+            shared=self.shared and self.shared.take(rows),
+            indirect=None if self.indirect is None else self.indirect[rows],
+        )

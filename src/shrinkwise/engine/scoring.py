@@ -1,0 +1,117 @@
+"""The pass over the rows: each one's estimate and sd, and the sums that the loss needs."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, column_dots, sums_by
+from shrinkwise.core.posterior import Jacobian, Posterior
+from shrinkwise.core.threads import in_threads, serial_blas
+from shrinkwise.engine.model import Model
+from shrinkwise.engine.placing import Placed
+from shrinkwise.loss.sums import LossSums
+from shrinkwise.rows.block import Block
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.source import BLOCK_ROWS
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`se` is that of the raw value, which for counts depends on the fit."""
+
+    estimate: Floats
+    sd: Floats
+    se: Floats
+    sums: LossSums
+
+
+def score(model: Model, placed: Placed) -> Scored:
+    blocks = [placed.take(rows) for rows in _slices(len(placed.columns), BLOCK_ROWS)]
+    with serial_blas:
+        parts = in_threads(partial(_of_block, model), blocks)
+    estimate, sd = (np.concatenate([getattr(p, k) for p in parts]) for k in ("estimate", "sd"))
+    sums, columns, unit = (
+        reduce(operator.add, (p.sums for p in parts)),
+        placed.columns,
+        model.units.unit,
+    )
+    if placed.cov is not None and placed.covariance is not None:
+        shift = np.where(columns.usable, estimate - columns.x, 0) / unit
+        matrices = placed.cov / unit**2, placed.covariance / unit**2
+        sums = sums.with_matrices(shift, *matrices, columns.loss_weights(columns.usable))
+    elif placed.shared is not None:
+        weight = columns.loss_weights(columns.usable)
+        sums = sums.with_groups(placed.shared.loading / unit, placed.shared.groups, weight)
+    se = np.concatenate([p.se for p in parts]) if model.likelihood.link_name else columns.se
+    return Scored(estimate, sd, se, sums)
+
+
+def plain_sums(model: Model, columns: Columns) -> LossSums:
+    return _of_block(model, Placed.plain(columns)).sums
+
+
+def _slices(rows: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _of_block(model: Model, placed: Placed) -> Scored:
+    columns, block, unit = placed.columns, model.standardise(placed.seen), model.units.unit
+    kinds, square_weight = model.likelihood.distinct(placed.seen), block.weight**2
+    if kinds is not None:
+        weight, square_weight = (sums_by(kinds[1], w) for w in (block.weight, square_weight))
+        block = replace(block.take(kinds[0]), weight=weight)
+    by_row, sums = np.empty((3, len(block))), []
+    for rows in _slices(len(block), model.rule.rows_at_once):
+        chunk = block.take(rows)
+        if placed.lift is None:
+            posterior = inner = model.posterior(chunk)
+        else:
+            inner, posterior = _in_context(model, placed.take(rows), chunk)
+        by_row[:, rows] = inner.shift, posterior.variance + posterior.fit_variance, posterior.noise
+        sums.append(LossSums.of(chunk, posterior, square_weight[rows]))
+    shift, variance, noise = by_row if kinds is None else by_row[:, kinds[1]]
+    estimate, sd = model.estimate(placed.seen, shift), unit * np.sqrt(np.maximum(variance, 0))
+    if placed.lift is not None:
+        estimate = placed.lift.base + placed.lift.gain * estimate
+    se = columns.se
+    if model.likelihood.link_name:
+        estimate = np.clip(estimate, *model.likelihood.bounds)
+        se = np.where(columns.usable, unit * np.sqrt(noise), np.nan)
+    if not columns.usable.all():
+        # Exact rows are known; without a prior, nothing can be said of missing ones.
+        unknown = np.where(columns.missing & (model.rule_prior is None), np.nan, 0)
+        estimate = np.where(columns.exact, columns.x, estimate) + unknown
+        sd = sd * ~columns.exact + unknown
+    return Scored(estimate, sd, se, reduce(operator.add, sums))
+
+
+def _in_context(model: Model, placed: Placed, block: Block) -> tuple[Posterior, Posterior]:
+    """The posterior of what the method sees, and that of θ."""
+    lift, columns, seen, unit = placed.lift, placed.columns, placed.seen, model.units.unit
+    assert lift is not None
+    gain, rest, known = lift.gain, (lift.rest_sd / unit) ** 2, columns.usable
+    inner = model.posterior(replace(block, weight=block.weight * gain**2))
+    variance = np.nan_to_num(rest + gain**2 * inner.variance)
+    # The coefficients' share of each row's variance moves from its own part to the factor.
+    common = np.empty((0, len(block))) if placed.shared is None else placed.shared.factor / unit
+    shared = column_dots(common, common)
+    common = common * np.sqrt(variance / np.maximum(shared, variance + 1e-300))
+    variance = np.maximum(variance - shared, 0)
+    kurtosis = gain**4 * (inner.square_variance - 2 * inner.variance**2)
+    response = rest + gain**2 * inner.jacobian.full_diagonal()
+    if placed.indirect is not None:
+        response += placed.indirect / unit**2
+    moved = (lift.base + gain * seen.x - columns.x) / unit
+    ratio = np.divide(columns.se, seen.se, out=np.zeros(len(block)), where=known)
+    return inner, Posterior(
+        np.where(known, moved + gain * inner.shift, 0),
+        variance,
+        np.maximum(2 * variance**2 + kurtosis, 0),
+        np.vstack([gain * inner.factor, common]),
+        inner.slope,
+        np.where(known, inner.noise * ratio**2, 1),
+        Jacobian.of_diagonal(np.where(known, response, 0)),
+        inner.correction,
+    )

@@ -1,0 +1,1 @@
+"""How a row is measured. One file a likelihood; `interface` says what each must supply."""

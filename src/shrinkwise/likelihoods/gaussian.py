@@ -1,0 +1,221 @@
+"""Estimates with known standard errors: x ~ N(θ, se²). Atoms are normal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, column_dots, weighted_quantile
+from shrinkwise.core.normal_mixture import NormalMixture
+from shrinkwise.core.posterior import Posterior
+from shrinkwise.likelihoods.interface import (
+    LEAST_LOG_DENSITY,
+    Atoms,
+    Cavity,
+    Lift,
+    Likelihood,
+    Response,
+    Split,
+    Update,
+)
+from shrinkwise.rows.block import NO_INFORMATION, Block, Units
+from shrinkwise.rows.cells import Cells, z_middle, z_place
+from shrinkwise.rows.census import Census
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.standard_errors import read_estimates
+
+# Cells' widths in log se and in x/se, without a size and with one, when they must be fewer.
+STEPS = {False: (0.12, 0.33), True: (0.2, 0.5)}
+LOG_SIZE_STEP = 0.4  # In standard deviations.
+
+
+@dataclass(frozen=True)
+class Gaussian(Likelihood):
+    name = "normal"
+    given = "estimates and their se"
+    whole_row = "an estimate and a finite standard error"
+    blank_row = "a blank estimate or no finite se"
+    assumption = "the standard errors are right"
+
+    def read(self, inputs: Inputs, **arguments: Any) -> tuple[Columns, Floats | None]:
+        return read_estimates(inputs, **arguments)
+
+    def adopting(self, saved: Likelihood) -> Likelihood:
+        return Gaussian(saved.units)
+
+    def prepare(self, census: Census, center: float | None) -> Self:
+        units = census.units()
+        return replace(self, units=units if center is None else replace(units, origin=center))
+
+    def recentred(self, points: Block) -> Self:
+        low, middle, high = weighted_quantile(points.x, points.weight, [0.25, 0.5, 0.75])
+        if abs(middle) <= 3 * max(1, high - low):
+            return self
+        return replace(self, units=replace(self.units, origin=float(self.units.restore(middle))))
+
+    def standardise(self, columns: Columns) -> Block:
+        return self.units.standardise(columns)
+
+    def standardise_all(self, columns: Columns, log_se: float, prior_sd: float) -> Block:
+        usable, units = columns.usable, self.units
+        x = np.where(usable, columns.x, units.origin)
+        se = np.where(usable, columns.se, units.unit * np.exp(log_se))
+        block = self.standardise(replace(columns, x=x, se=se))
+        unknown = (NO_INFORMATION * max(1.0, prior_sd / units.unit)) ** 2
+        return replace(block, variance=np.where(usable, block.variance, unknown))
+
+    def compress(self, block: Block) -> Cells:
+        se_step, z_step = STEPS[block.log_size is not None]
+        level = np.rint(block.log_se / se_step)
+        places = [level, z_place(block.x * np.exp(-se_step * level), z_step)]
+        values = [block.variance, block.x]
+        if block.log_size is not None:
+            places.append(np.rint(block.log_size / LOG_SIZE_STEP))
+            values.append(block.log_size)
+        return Cells.of(places + self._more_places(block), values, self._middles, block.weight)
+
+    def _more_places(self, block: Block) -> list[Floats]:
+        return []
+
+    def _middles(self, places: Floats) -> list[Floats]:
+        sized = bool(self.units.size_unit)
+        se_step, z_step = STEPS[sized]
+        se = np.exp(se_step * places[0])
+        return [se * se, se * z_middle(places[1], z_step), *places[2 : 2 + sized] * LOG_SIZE_STEP]
+
+    def points(self, cells: Cells) -> Block:
+        corners = cells.corners(self._middles)
+        variance, x, *log_size = corners.values
+        block = Block(x, variance, corners.weight, np.log(variance) / 2, *log_size)
+        return self._at_places(block, corners.places)
+
+    def _at_places(self, points: Block, places: Floats) -> Block:
+        return points
+
+    def tabulates(self, points: Block) -> bool:
+        return points.df is None or np.ptp(points.df) == 0
+
+    def typical_row(self, points: Block, log_se: float) -> tuple[Block, float]:
+        zero = np.zeros(1)
+        return Block(zero, zero + 1e100, zero + 1, zero + log_se, zero), float(np.exp(log_se))
+
+    def log_jacobian(self) -> float:
+        return float(np.log(self.units.unit))
+
+    def update(self, block: Block, atoms: Atoms) -> Update:
+        return NormalUpdate(block, atoms, block.variance)
+
+    def evened(self, columns: Columns, center: Floats | None = None) -> tuple[Floats, Floats]:
+        return columns.x if center is None else columns.x - center, columns.se
+
+    def linearised(
+        self, columns: Columns, center: Floats | None, steadying: float
+    ) -> tuple[Floats, Floats]:
+        return columns.x, columns.se
+
+    def about(self, columns: Columns, cavity: Cavity, units: Units) -> tuple[Columns, Lift]:
+        """What the centre leaves over is again a plain table, so every method serves."""
+        residual = np.where(columns.usable, units.unit * cavity.residual, np.nan)
+        lift = Lift(units.restore(cavity.base), cavity.gain, units.unit * np.sqrt(cavity.rest))
+        return replace(columns, x=residual, se=units.unit * np.sqrt(cavity.noise)), lift
+
+    def split(self, columns: Columns, share: float, rng: np.random.Generator) -> Split:
+        ratio = np.sqrt(share / (1 - share))
+        noise = np.where(columns.usable, columns.se, 0) * rng.standard_normal(len(columns))
+        kept = replace(
+            columns, x=columns.x + ratio * noise, se=columns.se / np.sqrt(1 - share), df=None
+        )
+        return Split(kept, columns.x - noise / ratio, columns.se**2 / share)
+
+    def measurement(self, columns: Columns) -> tuple[Floats, Floats]:
+        return columns.x, np.where(columns.missing, np.nan, columns.se**2)
+
+
+class NormalUpdate(Update):
+    """`noise` is the variance of x about θ, for each row or for each component at each row."""
+
+    def __init__(self, block: Block, atoms: Atoms, noise: Floats) -> None:
+        self.block, self.atoms, self.noise = block, atoms, noise
+        self.precision = np.add(atoms.variance, noise)
+        np.reciprocal(self.precision, out=self.precision)
+        residual = (block.x - atoms.center) - atoms.offset
+        self.score = residual * self.precision
+        exponent = self.score * residual
+        exponent -= 2 * np.log(atoms.mass)[:, None]
+        least = exponent.min(axis=0)
+        exponent -= least
+        exponent *= -0.5
+        np.maximum(exponent, LEAST_LOG_DENSITY, out=exponent)
+        self.density = np.exp(exponent, out=exponent)
+        self.spare = np.sqrt(self.precision)
+        self.density *= self.spare
+        self.log_scale = -(least + np.log(2 * np.pi)) / 2
+
+    def derivatives(self, share: Floats, spread: bool) -> tuple[list[Floats], list[Floats]]:
+        t, offset, weighted_precision = self.score, self.atoms.offset, share * self.precision
+        by_center = -weighted_precision.sum(axis=0)
+        if not spread:
+            return [t], [by_center]
+        pull, kept = self.atoms.variance * t, self.atoms.variance * self.precision
+        lever = offset + 2 * pull
+        weighted_lever = weighted_precision * lever
+        own = lever * t + 2 * kept * (kept - 1)
+        by_spread = column_dots(share, own) - column_dots(weighted_lever, lever)
+        return [t, (offset + pull) * t - kept], [by_center, -weighted_lever.sum(axis=0), by_spread]
+
+    def _likely_noise(self, share: Floats) -> Floats:
+        """The posterior mean of the noise. Score and precision are then relative to se²."""
+        return self.block.variance
+
+    def respond(self, places: int) -> Response:
+        """By Tweedie's formulas, in units of se². Arrays are reused, which halves the time."""
+        block, share = self.block, self.density
+        share /= share.sum(axis=0)
+        noise, likely_noise = block.variance, self._likely_noise(share)
+        mean_score = column_dots(share, self.score)
+        gap = np.subtract(mean_score, self.score, out=self.score)
+        mean_precision = column_dots(share, self.precision)
+        within = np.multiply(self.precision, self.atoms.variance, out=self.precision)
+        within /= noise
+
+        moved = share * gap
+        between = column_dots(moved, gap)
+        square = np.multiply(gap, gap, out=gap)
+        skew_between = column_dots(moved, square)
+        fourth_between = column_dots(np.multiply(share, square, out=self.spare), square)
+        total = np.add(within, square, out=within)
+        second = column_dots(share, total)
+        third = 3 * column_dots(moved, total) - 2 * skew_between
+        weighted = np.multiply(share, total, out=self.spare)
+        excess = np.maximum(3 * column_dots(weighted, total) - 2 * fourth_between - second**2, 0)
+
+        shift, squared = -noise * mean_score, noise**2
+        counted = block.weight * squared
+        by_place, variance_by_place = [mean_precision - between], [-counted * third]
+        if places > 1:
+            distance = block.x + shift - self.atoms.center
+            by_place.append(distance * by_place[0] - shift * second - noise * third)
+            by_spread = 2 * second - (shift + distance) * third - noise * excess
+            variance_by_place.append(counted * by_spread)
+        known = partial(Posterior, factor=np.empty((0, len(block))), slope=np.empty(0))
+        posterior = known(shift, squared * second, squared**2 * excess, noise=likely_noise)
+        variance_by_mass = weighted @ counted - share @ (counted * second)
+        return Response(posterior, noise, moved, by_place, variance_by_mass, variance_by_place)
+
+    def law(
+        self, blur: float, fit_variance: Callable[[], Floats], point_mass: bool
+    ) -> NormalMixture:
+        block, atoms = self.block, self.atoms
+        kept, weights = atoms.variance * self.precision, self.density / self.density.sum(axis=0)
+        if point_mass:  # Its mean must come out exactly.
+            means = kept * block.x + (1 - kept) * (atoms.center + atoms.offset)
+        else:
+            means = block.x - self.noise * self.score
+        blurred: Any = blur * block.variance / (blur + block.variance)
+        variances = kept * self.noise + (1 - kept) ** 2 * blurred + fit_variance()
+        if point_mass:
+            variances[~atoms.variance.any(axis=1)] = 0
+        return NormalMixture(weights, means, np.sqrt(variances))

@@ -1,0 +1,111 @@
+"""The sums over rows that a table's loss is computed from. They merge across blocks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkwise.core.arrays import Additive, Floats, Indices
+from shrinkwise.core.posterior import Posterior
+from shrinkwise.rows.block import Block
+
+
+@dataclass(frozen=True)
+class LossSums(Additive):
+    """Weighted sums over rows, in standard units. The gap is SURE minus the posterior loss."""
+
+    weight: float
+    raw: float
+    raw_square: float
+    unbiased: float
+    posterior: float
+    rows_variance: float  # Var(L | x) if the prior were known.
+    stein_variance: float  # The rows' part of the unbiased estimate of E(SURE − L)².
+    least_variance: float  # What that comes to when every θ is at the centre.
+    gap_variance: float  # Over new θ and new noise, if the prior is right.
+    gap_noise: float  # Over new noise alone, whatever the prior.
+    pooled: float  # Σ w (se² − variance): the noise that shrinking takes away.
+    pooled_square: float
+    se_variance: float  # What the errors of estimated standard errors add to either estimate.
+    gram: Floats
+    slope: Floats
+
+    @classmethod
+    def of(cls, block: Block, posterior: Posterior, w2: Floats | None = None) -> "LossSums":
+        """Where a row stands for several equal ones, `w2` is the sum of their squared weights."""
+        w, variance, noise = block.weight, posterior.variance, posterior.noise
+        total, own = variance + posterior.fit_variance, posterior.own_jacobian
+        moved, pooled, w2 = posterior.shift**2, noise - variance, w * w if w2 is None else w2
+        spread = posterior.square_variance + 4 * variance * posterior.fit_variance
+        response = total if own is None else own.full_diagonal()
+        stein_floor = 2 * (noise - 2 * response) ** 2
+        factor = posterior.factor if (w == 1).all() else posterior.factor * np.sqrt(w)
+        own_df = np.inf if block.df is None else np.maximum(block.df - block.prior_df, 1)
+        unbiased, square_gap = moved - noise + 2 * response, (moved - pooled) ** 2
+        if posterior.correction is not None:
+            unbiased += posterior.correction
+            # With rare events most of the gap's variance lies in counts that did not turn up.
+            square_gap = (moved - pooled + posterior.correction) ** 2 / 2 + pooled**2
+        return cls(
+            weight=float(w.sum()),
+            raw=float(w @ noise),
+            raw_square=float(w @ noise**2),
+            unbiased=float(w @ unbiased),
+            posterior=float(w @ total),
+            rows_variance=float(w2 @ spread),
+            stein_variance=float(w2 @ (noise * (4 * moved - 2 * noise) + 4 * response**2)),
+            least_variance=float(w2 @ stein_floor),
+            gap_variance=float(w2 @ square_gap),
+            gap_noise=float(
+                w2 @ (np.maximum(4 * moved, 2 * pooled**2 / noise) * pooled**2 / noise)
+            ),
+            pooled=float(w @ np.abs(pooled)),
+            pooled_square=float(w2 @ pooled**2),
+            se_variance=float(w2 @ (stein_floor / own_df)),
+            gram=factor @ factor.T,
+            slope=posterior.slope,
+        )
+
+    def with_pairs(self, covariance: float, stein: float, least: float) -> "LossSums":
+        """Add what pairs of different rows contribute to the three variances."""
+        return replace(
+            self,
+            rows_variance=self.rows_variance + covariance,
+            stein_variance=self.stein_variance + stein,
+            least_variance=self.least_variance + least,
+        )
+
+    def with_groups(self, loading: Floats, groups: Indices, w: Floats) -> "LossSums":
+        """For rows whose errors share `loading` times one standard normal in each group."""
+        own = w * loading**2
+        pairs = float(np.sum(np.bincount(groups, own) ** 2) - own @ own)
+        return self.with_pairs(2 * pairs, 4 * pairs, 8 * pairs)
+
+    def with_matrices(
+        self, shift: Floats, noise: Floats, covariance: Floats, w: Floats
+    ) -> "LossSums":
+        """For correlated noise, and a posterior covariance that the factor does not hold."""
+
+        def off_diagonal(matrix: Floats) -> float:
+            return float(w @ matrix @ w - w**2 @ matrix.diagonal())
+
+        square = off_diagonal(covariance**2)
+        stein = off_diagonal(noise * (4 * np.outer(shift, shift) - 2 * noise)) + 4 * square
+        return self.with_pairs(2 * square, stein, 2 * off_diagonal((noise - 2 * covariance) ** 2))
+
+    @property
+    def gap(self) -> float:
+        return self.unbiased - self.posterior
+
+    @property
+    def fit_variance(self) -> float:
+        return float(self.slope @ self.slope)
+
+    @property
+    def posterior_variance(self) -> float:
+        """Var(L | x), with the uncertainty of the fit."""
+        return max(self.rows_variance + 2 * float(np.sum(self.gram**2)), 0) + self.fit_variance
+
+    @property
+    def growth(self) -> float:
+        """The se² of the rows that shrinking moves most: one of them misplaced is a large loss."""
+        return self.pooled_square / self.pooled if self.pooled else 0.0

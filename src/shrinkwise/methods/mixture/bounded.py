@@ -1,0 +1,165 @@
+"""How the families of priors are laid out for rates, which have bounds.
+
+Coefficients and atoms are on the link scale. The lattice is spaced on the scale where the noise is
+even, since that is where the rows can resolve it equally well everywhere.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, weighted_quantile
+from shrinkwise.likelihoods.conjugate import EDGE, CountBlock
+from shrinkwise.likelihoods.tallies import Tally
+from shrinkwise.methods.base import Sample
+from shrinkwise.methods.mixture.components import Family
+from shrinkwise.methods.mixture.families import Fitter
+from shrinkwise.methods.mixture.solver import Solution
+from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_spread, coefficients
+
+RIDGE = (0, 0.1, 0.1, 0, 0, 24, 64)
+# Variances on the link scale. Where events are so rare that the rows cannot tell, the prior's stays
+# between these two. A far larger one would claim that nearly all true rates are 0.
+USUAL_VARIANCES = (0.5, 8.0)
+EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
+FINEST_STEP = 0.2  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
+
+
+def fitter_for(sample: Sample, penalty: float = 1.0) -> Fitter:
+    return (RateFitter if isinstance(sample.likelihood, Tally) else Fitter)(sample, penalty)
+
+
+@dataclass(frozen=True)
+class RateFitter(Fitter):
+    @property
+    def _tally(self) -> Tally:
+        assert isinstance(self.sample.likelihood, Tally)
+        return self.sample.likelihood
+
+    @property
+    def _points(self) -> CountBlock:
+        assert isinstance(self.sample.points, CountBlock)
+        return self.sample.points
+
+    @cached_property
+    def _context(self) -> float:
+        """The centre that context gives a typical row."""
+        center = self._points.center
+        return 0.0 if center is None else float(weighted_quantile(center, self._points.weight, 0.5))
+
+    @cached_property
+    def _lattice_center(self) -> float:
+        return float(self._tally.link(self._tally.pooled)) if self._points.center is None else 0.0
+
+    @cached_property
+    def _typical_rate(self) -> float:
+        return float(self._tally.rate(self._lattice_center + self._context))
+
+    @cached_property
+    def _information(self) -> float:
+        """A typical row's, about its link."""
+        return float(self._tally.typical_exposure * self._tally.slope(self._typical_rate))
+
+    @property
+    def _restraint(self) -> Restraint:
+        small = -np.log(self._information + 1 / USUAL_VARIANCES[0]) / 2
+        large = np.log(USUAL_VARIANCES[1]) / 2
+        return Restraint(RIDGE, 0.3, small, 1.0, large, self._half_an_event, 2.0)
+
+    def _half_an_event(self, center: float) -> Floats:
+        """Jeffreys's prior, which keeps the mean off its bounds; 0 at the pooled rate."""
+        tally = self._tally
+        rate = tally.rate(np.clip(center + self._context, -100, 100 if tally.top > 1 else 36))
+        slope = tally.slope(rate)
+        level = np.log(slope / tally.slope(self._typical_rate))
+        return np.array([level, 1 - 2 * rate / tally.top, -2 * slope / tally.top]) / 2
+
+    def _even(self, rate: Floats | float) -> Floats:
+        """In typical se from the typical rate."""
+        tally = self._tally
+        return (tally.even(rate) - tally.even(self._typical_rate)) * tally.typical_exposure**0.5
+
+    def _residuals(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each raw rate as it would be at the typical centre and spread, and its se there."""
+        tally, points = self._tally, self._points
+        center, spread = center_and_spread(values, points)
+        center = np.clip(center + (0 if points.center is None else points.center), -60, 60)
+        with np.errstate(divide="ignore"):
+            apart = (tally.link(points.x) - center) / spread
+        moved = tally.rate(np.minimum(tally.link(self._typical_rate) + apart, 60))
+        information = points.exposure * np.maximum(tally.slope(tally.rate(center)), 1e-30)
+        return self._even(moved), np.sqrt(self._information / information) / spread
+
+    def start(self) -> Floats:
+        residual, se = self._residuals(coefficients(self._lattice_center))
+        weight = self._points.weight / (se**2 + 1)
+        excess = max(weight @ (residual**2 - se**2) / weight.sum(), self.resolution**2)
+        return coefficients(self._lattice_center, np.log(min(excess / self._information, 1)) / 2)
+
+    def _robust_start(self) -> Floats:
+        """From the middle half of the rows, which a few broken ones do not move."""
+        residual, se = self._residuals(coefficients(self._lattice_center))
+        weight = self._points.weight / (se**2 + 1)
+        low, middle, high = weighted_quantile(residual, weight, [0.25, 0.5, 0.75])
+        tally, root = self._tally, self._tally.typical_exposure**0.5
+        margin = min(0.5 / root, 0.5)
+        even = np.clip(
+            tally.even(self._typical_rate) + middle / root, margin, tally.even(tally.top) - margin
+        )
+        rate, excess = tally.uneven(even), max(((high - low) / 1.35) ** 2 - 1, self.resolution**2)
+        variance = min(excess / (tally.typical_exposure * tally.slope(rate)), 1)
+        return coefficients(tally.link(rate) - self._context, np.log(variance) / 2)
+
+    def _with_edges(self, family: Family) -> Family:
+        for edge in (-EDGE, EDGE)[: 1 + (self._tally.top == 1)]:
+            family = family.with_pinned(np.array([edge]), np.ones(1), EDGE_PSEUDO)
+        return family
+
+    def with_strays(self, simpler: Solution, edges: bool = False) -> Solution:
+        """One beta or gamma, a few rates from anywhere, and with `edges` some at the bounds."""
+        robust = self._robust_start()
+        rate = float(self._tally.rate(robust[Term.CENTER] + self._context))
+        family = self._with_edges(self.one_atom) if edges else self.one_atom
+        strays = self._tally.anywhere(rate, float(self._points.x.max()))
+        starts = [simpler.values] if edges else [simpler.values, robust]
+        return self.solve(family.with_pinned(*strays, STRAY_PSEUDO), simpler.problem.free, starts)
+
+    def freed(self, simpler: Solution, trend: Terms) -> Solution:
+        """The same family of one moving atom, with a trend."""
+        terms = Term.CENTER, Term.SPREAD, *trend
+        return self.solve(simpler.problem.family, terms, [simpler.values], simpler.weights)
+
+    def rough_trend(self, trend: Terms) -> Floats:
+        return self.conjugate(trend).values
+
+    @property
+    def _lattice_step(self) -> float:
+        """No finer than the error of the centres that the context gives."""
+        step, variance = (
+            self._se[1] * max(self.resolution, FINEST_STEP),
+            self._points.center_variance,
+        )
+        if variance is None:
+            return step
+        small = weighted_quantile(variance, self._points.weight, 0.25)
+        return float(np.sqrt(step**2 + small * self._information))
+
+    def _solve_lattice(self, family: Family, trend: Terms, values: Floats) -> Solution:
+        """Take the atoms to the link scale, with point masses in place of those past a bound."""
+        tally, sds, root = self._tally, np.sqrt(family.variances), self._tally.typical_exposure**0.5
+        room = np.minimum(family.means - self._even(0.0), self._even(tally.top) - family.means)
+        inside = room > sds
+        if not inside.any():
+            return self.conjugate(trend)
+        rates = tally.uneven(tally.even(self._typical_rate) + family.means[inside] / root)
+        places = tally.link(rates) - tally.link(self._typical_rate)
+        sds = sds[inside] / (root * np.sqrt(tally.slope(rates)))
+        family = Family.untied(places, sds, family.pseudo[inside], family.blur)
+        return self.solve(self._with_edges(family), trend, [values])
+
+    def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:
+        tally, moving = self._tally, slice(len(lattice.means) - lattice.pinned)
+        rates = tally.rate(tally.link(self._typical_rate) + lattice.means[moving])
+        information = tally.typical_exposure * tally.slope(rates)
+        return self._even(rates), 2 * np.sqrt(lattice.variances[moving] * information)

@@ -1,0 +1,1 @@
+"""A fit, what can be asked of it, and its summary."""

@@ -1,0 +1,160 @@
+"""Questions that involve several rows at once: draws, ranks, the best row, sums and contrasts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.errors import InputError, tail_probability
+from shrinkwise.core.threads import in_threads
+from shrinkwise.engine.joint import Joint, chunks
+
+MOST_DRAWN_VALUES = 200_000_000
+VALUES_AT_ONCE = 4_000_000
+DRAWS = 4000
+RANKED_SAMPLE, RANKED_ENDS = 50_000, 900
+RANKED_BY_DRAWS = 2000  # Rows. Beyond this the other rows act as one known distribution.
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A sum of true effects times given coefficients. `raw` is the same sum of the raw values."""
+
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
+    raw: float
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Rank 1 is the highest. `rank` orders the estimates; the true rank lies in the range."""
+
+    rank: Floats
+    lower: Floats
+    upper: Floats
+
+
+def draw(joint: Joint, rows: Indices, count: int, rng: np.random.Generator) -> Floats:
+    """An array (count, rows), with the right means, variances and covariances."""
+    if not 1 <= count <= MOST_DRAWN_VALUES / max(len(rows), 1):
+        raise InputError(
+            f"Ask for at least 1 draw, and at most {MOST_DRAWN_VALUES:,} values in all."
+        )
+    parts = chunks(rows)
+    factor_seed, group_seed, *seeds = rng.integers(1 << 62, size=2 + len(parts))
+    by_group = None
+    if joint.within_groups is not None:
+        distinct, place = np.unique(joint.within_groups.groups[rows], return_inverse=True)
+        by_group = np.random.default_rng(group_seed).standard_normal((count, len(distinct)))
+        places = chunks(place)
+
+    def of_part(k: int) -> Floats:
+        law, shared = joint.law(parts[k]), joint.shared(parts[k])
+        mean, variance = law.moments()
+        share = np.divide(shared.variance, variance, out=np.zeros(len(mean)), where=variance > 0)
+        common = np.random.default_rng(factor_seed).standard_normal((count, len(shared.factor)))
+        common = common @ shared.factor
+        if by_group is not None:
+            common += shared.loading * by_group[:, places[k]]
+        own = law.draw(count, np.random.default_rng(seeds[k])) - mean
+        return (
+            mean + np.sqrt(np.maximum(1 - share, 0)) * own + common / np.sqrt(np.maximum(share, 1))
+        )
+
+    return np.clip(np.hstack(in_threads(of_part, range(len(parts)))), *joint.bounds)
+
+
+def effect(
+    joint: Joint,
+    estimate: Floats,
+    sd: Floats,
+    raw: Floats,
+    coefficients: Floats,
+    level: float,
+) -> Effect:
+    tail, rows = tail_probability(level), np.flatnonzero(coefficients)
+    if not len(rows):
+        return Effect(0.0, 0.0, 0.0, 0.0, 0.0)
+    weights = coefficients[rows]
+    common: Any
+    variance, common, by_group = weights**2 @ sd[rows] ** 2, 0.0, np.zeros(len(estimate))
+    for part in chunks(rows):
+        shared, weight = joint.shared(part), coefficients[part]
+        variance -= weight**2 @ np.minimum(shared.variance, sd[part] ** 2)
+        common += shared.factor @ weight
+        np.add.at(by_group, shared.groups, weight * shared.loading)
+    mean, spread = (
+        weights @ estimate[rows],
+        np.sqrt(variance + np.sum(common**2) + by_group @ by_group),
+    )
+    ends = mean + ndtri([tail, 1 - tail]) * spread
+    if len(rows) <= 100:  # A few rows' posteriors can be far from normal.
+        ends = np.quantile(
+            draw(joint, rows, 5 * DRAWS, np.random.default_rng(0)) @ weights, [tail, 1 - tail]
+        )
+    return Effect(*np.array([mean, spread, *ends, weights @ raw[rows]]).tolist())
+
+
+def ranks(joint: Joint, estimate: Floats, level: float, rng: Any) -> Ranks:
+    tail, generator = tail_probability(level), np.random.default_rng(rng)
+    rows = np.flatnonzero(~np.isnan(estimate))
+    result = np.full((3, len(estimate)), np.nan)
+    ordered = np.sort(estimate[rows])
+    result[0, rows] = 1 + len(rows) - np.searchsorted(ordered, estimate[rows], side="right")
+    if len(rows) <= RANKED_BY_DRAWS:
+        order = np.argsort(-draw(joint, rows, DRAWS, generator), axis=1)
+        result[1:, rows] = np.quantile(
+            1 + np.argsort(order, axis=1), [tail, 1 - tail], 0, method="inverted_cdf"
+        )
+    else:
+        # The highest and lowest rows are all drawn, since there a rank is a small count.
+        order, step = rows[np.argsort(estimate[rows])], 1 + len(rows) // RANKED_SAMPLE
+        ends = np.append(order[:RANKED_ENDS], order[-RANKED_ENDS:])
+        middle = order[RANKED_ENDS:-RANKED_ENDS][step // 2 :: step]
+        count = VALUES_AT_ONCE // (4 * (len(ends) + len(middle)))
+        values = draw(joint, np.append(ends, middle), count, generator).ravel()
+        stands_for = np.append(
+            np.ones(len(ends)), np.full(len(middle), (len(rows) - len(ends)) / len(middle))
+        )
+        falling = np.argsort(-values)
+        counts = np.append(0, np.cumsum(np.tile(stands_for, count)[falling]) / count)
+        above = counts[np.searchsorted(-values[falling], -joint.quantiles([1 - tail, tail], rows))]
+        result[1:, rows] = np.clip([np.floor(above[0]), np.ceil(above[1]) + 1], 1, len(rows))
+    return Ranks(*result)
+
+
+def chance_of_best(joint: Joint, estimate: Floats, sd: Floats, groups: Indices, rng: Any) -> Floats:
+    """P(the row has the highest θ in its group), by draws of the rows that are in contention."""
+    generator = np.random.default_rng(rng)
+    bar = np.full(groups.max() + 1, -np.inf)
+    np.fmax.at(bar, groups, estimate - 5 * sd)
+    rows = np.flatnonzero(estimate + 8 * sd >= bar[groups])
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    count = int(np.clip(3 * VALUES_AT_ONCE // len(rows), 100, DRAWS))
+    starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
+    cuts = starts[1:][np.diff(starts * count // VALUES_AT_ONCE) > 0]
+    chance = np.where(np.isnan(estimate), np.nan, 0.0)
+    for part in np.split(rows, cuts):
+        first = np.flatnonzero(np.diff(groups[part], prepend=-1))
+        sizes = np.diff(first, append=len(part))
+        for batch in np.array_split(
+            np.arange(count), min(count, -(-len(part) * count // (5 * VALUES_AT_ONCE)))
+        ):
+            values = draw(joint, part, len(batch), generator)
+            best = values == np.repeat(np.maximum.reduceat(values, first, axis=1), sizes, axis=1)
+            ties = np.repeat(np.add.reduceat(best, first, axis=1, dtype=int), sizes, axis=1)
+            chance[part] += (best / ties).sum(axis=0) / count
+    return chance
+
+
+def leaders(values: Floats, groups: Indices, count: int) -> np.ndarray:
+    """A mask of the `count` highest values in each group."""
+    order = np.lexsort((-np.nan_to_num(values, nan=-np.inf), groups))
+    place = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    chosen = np.zeros(len(values), dtype=bool)
+    chosen[order[place < count]] = True
+    return chosen & ~np.isnan(values)

@@ -1,0 +1,251 @@
+"""The result of shrinking a table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shrinkwise.core.arrays import Floats, Indices, Mask
+from shrinkwise.core.errors import InputError, finite_number
+from shrinkwise.core.text import html_table
+from shrinkwise.engine.joint import Joint
+from shrinkwise.engine.model import Model
+from shrinkwise.engine.pipeline import Dataset, Outcome
+from shrinkwise.loss import Loss
+from shrinkwise.methods.base import Prior
+from shrinkwise.results import decisions
+from shrinkwise.results.robust import RobustIntervals, robust_intervals
+from shrinkwise.results.summary import Summary
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.covariates import Covariates
+from shrinkwise.rows.inputs import Inputs
+from shrinkwise.storage.saved import SavedPrior
+
+PREVIEW_ROWS = 10
+ADDED = ("shrunk", "sd", "lower", "upper", "lfsr")
+
+
+class Findings:
+    """What a fit says about its table as a whole."""
+
+    summary: Summary
+    model: Model
+
+    def __repr__(self) -> str:
+        return self.summary.text()
+
+    @property
+    def loss(self) -> Loss:
+        return self.summary.loss
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.summary.notes
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.summary.prior
+
+    @property
+    def log_likelihood(self) -> float:
+        """The marginal log-likelihood of the rows under the fitted prior; NaN without one."""
+        return self.summary.log_likelihood
+
+    @property
+    def saved(self) -> SavedPrior:
+        """The fitted prior, to pass as `method=` for new rows."""
+        return SavedPrior(self.model)
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted prior as JSON, for `load`."""
+        self.saved.save(path)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Findings):
+    """Shrunk estimates, in the order of the input, and how wrong they still are.
+
+    Wherever a method takes `rows`, that is a mask or a list of positions.
+
+    Attributes:
+        estimate: Each row's shrunk value.
+        sd: Each row's posterior root mean square error, with the uncertainty of the fit.
+        summary: The table-wide findings. Print it for plain words.
+    """
+
+    estimate: Floats
+    sd: Floats
+    summary: Summary
+    joint: Joint
+    model: Model
+    columns: Columns
+    covariates: Covariates
+    inputs: Inputs
+    incomplete: Mask | None
+    #: The estimate of the loss that needs no prior. For rates it is only nearly unbiased.
+    prior_free_loss: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, outcome: Outcome) -> "Fit":
+        trained, scored = outcome.trained, outcome.scored
+        return cls(
+            estimate=scored.estimate,
+            sd=scored.sd,
+            summary=Summary.of(trained, scored.sums),
+            joint=Joint(trained.model, outcome.placed),
+            model=trained.model,
+            columns=replace(outcome.placed.columns, se=scored.se),
+            covariates=dataset.covariates,
+            inputs=dataset.inputs,
+            incomplete=outcome.incomplete,
+            prior_free_loss=trained.model.units.unit**2 * scored.sums.unbiased,
+        )
+
+    def __len__(self) -> int:
+        return len(self.estimate)
+
+    def _repr_html_(self) -> str:
+        rows = np.arange(min(len(self), PREVIEW_ROWS))
+        return self.summary.html() + html_table({"id": self.ids[rows]} | self.figures(rows))
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The units of `shrink_means`, or the labels of a pandas input; otherwise 0, 1, 2, …"""
+        return np.arange(len(self)) if self.inputs.ids is None else np.asarray(self.inputs.ids)
+
+    @property
+    def missing(self) -> Mask:
+        """Rows with no estimate or no finite se, which got the prior's mean and spread."""
+        return self.columns.missing
+
+    @cached_property
+    def lfsr(self) -> Floats:
+        """The local false sign rate, min(P(θ ≥ 0), P(θ ≤ 0))."""
+        return self.joint.tails(0.0, self._rows()).min(axis=0)
+
+    def interval(self, level: float = 0.95, *, rows: Any = None) -> tuple[Floats, Floats]:
+        """Each row's central posterior interval."""
+        return self.joint.interval(level, self._rows(rows))
+
+    def robust_interval(self, level: float = 0.95) -> RobustIntervals:
+        """Intervals that hold whatever the prior, about a linear estimate of their own."""
+        robust = robust_intervals(self.columns, self.covariates, level)
+        lower, upper = np.clip([robust.lower, robust.upper], *self.joint.bounds)
+        return replace(robust, lower=lower, upper=upper)
+
+    def prob_above(self, threshold: float = 0.0) -> Floats:
+        """P(θ > threshold) for each row."""
+        return 1 - self.joint.tails(finite_number(threshold, "threshold"), self._rows())[0]
+
+    def prob_best(self, within: Any = None, *, rng: Any = 0) -> Floats:
+        """P(the row is the highest of its group): by `within`, the fit's groups, or overall."""
+        groups = self._groups(within)
+        return decisions.chance_of_best(self.joint, self.estimate, self.sd, groups, rng)
+
+    def ranks(self, level: float = 0.95, *, rng: Any = 0) -> decisions.Ranks:
+        return decisions.ranks(self.joint, self.estimate, level, rng)
+
+    def top(self, count: int = 1, within: Any = None, *, raw: bool = False) -> Mask:
+        """A mask of the highest estimates in each group; with `raw`, of the highest raw values."""
+        values = np.where(self.missing, np.nan, self.columns.x if raw else self.estimate)
+        return decisions.leaders(values, self._groups(within), count)
+
+    def false_sign_rate(self, rows: Any) -> float:
+        """The expected share of these rows whose more likely sign is wrong."""
+        chosen = self.lfsr[self._rows(rows)]
+        return float(chosen.mean()) if len(chosen) else 0.0
+
+    def discoveries(self, false_sign_rate: float = 0.05) -> Mask:
+        """A mask of the largest set of rows whose false sign rate is at most this."""
+        lfsr = np.where(self.missing, 1, self.lfsr)
+        order, chosen = np.argsort(lfsr), np.zeros(len(self), dtype=bool)
+        rates = np.cumsum(lfsr[order]) / np.arange(1, len(self) + 1)
+        chosen[order[rates <= finite_number(false_sign_rate, "false_sign_rate")]] = True
+        return chosen & ~self.missing
+
+    def total(self, rows: Any, level: float = 0.95) -> decisions.Effect:
+        """The sum of these rows' true effects. Choosing them by their data does not bias it."""
+        return self.contrast(np.bincount(self._rows(rows), minlength=len(self)), level)
+
+    def contrast(self, coefficients: Any, level: float = 0.95) -> decisions.Effect:
+        """Σ coefficient × θ. Pass one coefficient a row, or a mapping from `ids`."""
+        if isinstance(coefficients, dict):
+            position = {label: row for row, label in enumerate(self.ids.tolist())}
+            if unknown := [label for label in coefficients if label not in position]:
+                raise InputError(f"No row has the id {unknown[0]!r}. See fit.ids.")
+            rows = [position[label] for label in coefficients]
+            coefficients = np.bincount(rows, list(coefficients.values()), len(self))
+        weights = self.inputs.numbers("coefficients", coefficients)
+        if not np.isfinite(weights).all():
+            raise InputError("The coefficients of a contrast must be finite.")
+        return decisions.effect(self.joint, self.estimate, self.sd, self.columns.x, weights, level)
+
+    def draws(self, count: int = 1000, *, rng: Any = 0) -> Floats:
+        """Draws of the whole table from its posterior, as an array (count, rows)."""
+        return decisions.draw(self.joint, self._rows(), count, np.random.default_rng(rng))
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """The input's columns, then shrunk, sd, lower, upper and lfsr, as its kind of frame.
+
+        A last column, `status`, appears when some row is exact, missing or lacks a covariate.
+        """
+        given = {} if self.inputs.frame else {"estimate": self.columns.x, "se": self.columns.se}
+        return self.inputs.with_columns(given | self.to_columns(level))
+
+    def to_columns(self, level: float = 0.95, *, status: bool = False) -> dict[str, np.ndarray]:
+        """The columns that `to_frame` adds; with `status`, that one too even if all rows are ok."""
+        marks = self.marks if status or self.marks else None
+        return added_columns(self.estimate, self.sd, self.joint, marks, level)
+
+    @property
+    def marks(self) -> dict[str, Mask]:
+        """Each status that some row has, with its rows."""
+        return marks_of(self.columns, self.incomplete)
+
+    def figures(self, rows: Indices, level: float = 0.95) -> dict[str, Floats]:
+        """The numbers that a table of these rows shows to a reader."""
+        given = {"raw": self.columns.x[rows], "se": self.columns.se[rows]}
+        lower, upper = self.interval(level, rows=rows)
+        return given | {
+            "shrunk": self.estimate[rows],
+            "sd": self.sd[rows],
+            "lower": lower,
+            "upper": upper,
+        }
+
+    def with_notes(self, notes: list[str]) -> "Fit":
+        return replace(self, summary=replace(self.summary, notes=(*self.notes, *notes)))
+
+    def _rows(self, rows: Any = None) -> Indices:
+        everything = np.arange(len(self))
+        try:
+            chosen = np.asarray(everything if rows is None else rows)
+            return np.atleast_1d(everything[chosen if chosen.size else slice(0)])
+        except IndexError as error:
+            raise InputError(f"rows must be a mask or a list of positions: {error}") from error
+
+    def _groups(self, within: Any) -> Indices:
+        groups = self.covariates.groups if within is None else self.inputs.labels("within", within)
+        return np.zeros(len(self), dtype=np.intp) if groups is None else groups.with_blanks_apart()
+
+
+def marks_of(columns: Columns, incomplete: Mask | None = None) -> dict[str, Mask]:
+    marks = {"missing": columns.missing, "exact": columns.exact, "blank covariate": incomplete}
+    return {name: rows for name, rows in marks.items() if rows is not None and rows.any()}
+
+
+def added_columns(
+    estimate: Floats,
+    sd: Floats,
+    joint: Joint,
+    marks: dict[str, Mask] | None,
+    level: float,
+) -> dict[str, np.ndarray]:
+    rows = np.arange(len(estimate))
+    figures = estimate, sd, *joint.interval_and_lfsr(level, rows)
+    columns: dict[str, np.ndarray] = dict(zip(ADDED, figures, strict=True))
+    if marks is not None:
+        columns["status"] = np.select([*marks.values(), rows >= 0], [*marks, "ok"], "")
+    return columns

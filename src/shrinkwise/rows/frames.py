@@ -1,0 +1,63 @@
+"""Lazy polars frames and Dask frames as streams of rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from shrinkwise.core.errors import InputError
+from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.stream import BATCH_ROWS, DaskRunner, Partition, Stream
+
+Read = Callable[..., tuple[Columns, Any]]
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "map_partitions")
+
+
+def is_lazy(data: Any) -> bool:
+    return nw.dependencies.is_polars_lazyframe(data) or is_dask(data)
+
+
+def column_names(frame: Any) -> list[str]:
+    return list(frame.columns if is_dask(frame) else frame.collect_schema())
+
+
+def stream_of(frame: Any, read: Read, arguments: dict[str, Any]) -> Stream:
+    """`arguments` are those of `read`, as names of columns or single numbers."""
+    given = [
+        part for name, value in arguments.items() for part in (value if name == "ci" else [value])
+    ]
+    if any(np.ndim(part) for part in given):
+        raise InputError("With a lazy frame, give each column by its name, or as one number.")
+    names = [name for name in column_names(frame) if name in given]
+    if absent := [part for part in given if isinstance(part, str) and part not in names]:
+        raise InputError(f"There is no column {absent[0]!r} in the lazy frame.")
+    convert = partial(batch_columns, read, arguments)
+    if not is_dask(frame):
+        return Stream(
+            [Partition(partial(_polars_batches, frame), "the lazy frame")], convert, names
+        )
+    import dask
+
+    pieces = enumerate(frame[names].to_delayed())
+    partitions = [dask.delayed(_dask_partition)(piece, number) for number, piece in pieces]
+    return Stream(partitions, convert, names, DaskRunner())
+
+
+def batch_columns(read: Read, arguments: dict[str, Any], frame: Any = None) -> Columns:
+    """A batch does not know its place in the whole table."""
+    return replace(read(Inputs(frame), **arguments)[0], position=None)
+
+
+def _polars_batches(frame: Any, names: Sequence[str] | None) -> Iterator[Any]:
+    return iter(frame.select(names).collect_batches(chunk_size=BATCH_ROWS))
+
+
+def _dask_partition(frame: Any, number: int) -> Partition:
+    return Partition(lambda _: [frame], f"partition {number}")

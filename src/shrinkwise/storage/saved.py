@@ -1,0 +1,90 @@
+"""A fitted prior in a file: versioned JSON with a checksum. Loading runs no code from the file."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from shrinkwise.core.atomic import whole_file
+from shrinkwise.core.errors import InputError
+from shrinkwise.engine.model import Model
+from shrinkwise.methods.base import Prior
+from shrinkwise.storage import schema, version1
+
+FORMAT, VERSION = "shrinkwise prior", 2
+
+
+@dataclass(frozen=True)
+class SavedPrior:
+    """A prior fitted earlier. Pass it as `method=` to shrink new rows without fitting again.
+
+    `options` are the command line's column names, if it made the file. With --by, `model` maps
+    each level to a saved prior of its own.
+    """
+
+    model: "Model | dict[str, SavedPrior]"
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def method(self) -> str:
+        model = self.model
+        return model.method if isinstance(model, Model) else next(iter(model.values())).method
+
+    @property
+    def prior(self) -> Prior | None:
+        return self.model.prior if isinstance(self.model, Model) else None
+
+    def one_model(self) -> Model:
+        if not isinstance(self.model, Model):
+            raise InputError(
+                f"This holds a prior for each of {list(self.model)}. Pass .model[level]."
+            )
+        if self.model.correlated:
+            raise InputError("A fit with cov belongs to its own rows, so it cannot be saved.")
+        return self.model
+
+    def save(self, path: str | Path) -> None:
+        body: dict[str, Any] = {"options": self.options}
+        if isinstance(self.model, Model):
+            body["model"] = schema.write_model(self.one_model())
+        else:
+            body["by"] = {k: schema.write_model(v.one_model()) for k, v in self.model.items()}
+        content = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body)} | body
+        with whole_file(Path(path)) as draft:
+            draft.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
+
+
+def load(path: str | Path) -> SavedPrior:
+    """A prior that `Fit.save` or `shrinkwise shrink --save` wrote, in this release or before."""
+    try:
+        body = json.loads(Path(path).read_bytes())
+        kind, version = body.pop("format"), body.pop("version")
+        if kind == FORMAT and version in (1, VERSION):
+            if body.pop("checksum") != _checksum(body):
+                raise ValueError("wrong checksum")
+            return _read(version1.migrate(body) if version == 1 else body)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{str(path)!r} is not a saved prior, or is damaged. Save it again."
+        ) from error
+    raise InputError(
+        f"{str(path)!r} is {kind!r} version {version!r}, and this release reads {FORMAT!r} up to "
+        f"version {VERSION}. Upgrade shrinkwise."
+    )
+
+
+def _read(body: dict[str, Any]) -> SavedPrior:
+    if "by" not in body:
+        return SavedPrior(schema.read_model(body["model"]), body["options"])
+    tables = {level: SavedPrior(schema.read_model(data)) for level, data in body["by"].items()}
+    return SavedPrior(tables, body["options"])
+
+
+def _checksum(body: dict[str, Any]) -> str:
+    """So that a changed number is an error and not a wrong result. Layout does not matter."""
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

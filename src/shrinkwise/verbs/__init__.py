@@ -1,0 +1,1 @@
+"""One file a verb: each reads its arguments and calls the engine."""

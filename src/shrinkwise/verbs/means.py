@@ -1,0 +1,151 @@
+"""Shrink the means of units that were each observed a few times."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shrinkwise import methods
+from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.errors import InputError
+from shrinkwise.core.text import count_rows
+from shrinkwise.engine.pipeline import Dataset
+from shrinkwise.likelihoods.binomial import Binomial
+from shrinkwise.likelihoods.interface import Likelihood
+from shrinkwise.likelihoods.student import Student, VariancePrior
+from shrinkwise.results.fit import Fit
+from shrinkwise.rows.block import Units
+from shrinkwise.rows.columns import Columns, refuse_rows
+from shrinkwise.rows.covariates import Covariates
+from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.labels import Labels
+from shrinkwise.verbs.dispatch import fit_dataset, saved_likelihood
+
+TWO_VALUED_FROM = 20  # Observations. Fewer may take just two values by chance, unless 0 and 1.
+POOLED_DF = 1e12
+
+
+def shrink_means(
+    values: Any,
+    units: Any,
+    *,
+    data: Any = None,
+    method: Any = "auto",
+    center: float | None = None,
+    covariates: Any = None,
+    categories: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+) -> Fit:
+    """One row an observation in; one row a unit out, in order of first appearance (`fit.ids`).
+
+    Each unit's variance is moderated toward the others', and its count serves as its size. Values
+    of just two kinds, such as 0 and 1, are shrunk as by `shrink_rates`. The keywords are those of
+    `shrink`; each must be constant within a unit.
+    """
+    context = {"covariates": covariates, "categories": categories, "groups": groups}
+    dataset, counts = read_means(values, units, data, method, center, weights, **context)
+    fit, inputs, ids = fit_dataset(dataset, method, center), dataset.inputs, dataset.inputs.ids
+    shown = {inputs.names["units"]: ids, "n": counts, "mean": fit.columns.x, "se": fit.columns.se}
+    blank = (inputs.length or 0) - int(counts.sum())
+    notes = [f"{count_rows(blank)} with a blank value: left out."] if blank else []
+    return replace(fit, inputs=inputs.summarised(shown)).with_notes(notes)
+
+
+def read_means(
+    values: Any,
+    units: Any,
+    data: Any = None,
+    method: Any = "auto",
+    center: float | None = None,
+    weights: Any = None,
+    **context: Any,
+) -> tuple[Dataset, Indices]:
+    """One row a unit, and the observations behind each."""
+    inputs = Inputs(data)
+    values, labels = inputs.numbers("values", values), inputs.labels("units", units)
+    name, seen = inputs.names["values"], ~np.isnan(values)
+    refuse_rows(np.isinf(values), values, name, "is infinite", "Correct or blank it.")
+    unnamed = seen & (labels.codes < 0)
+    refuse_rows(unnamed, values, inputs.names["units"], "is blank", "Name the unit of each value.")
+    count, mean, se = _unit_means(values[seen], labels.codes[seen], len(labels.levels))
+
+    def per_unit(column: Any, role: str) -> Any:
+        if isinstance(column, Labels):
+            return Labels(column.levels, _constant(column.codes, labels, role))
+        return None if column is None else _constant(column, labels, role)
+
+    given = Covariates.of(inputs, **context)
+    by_unit = {role: per_unit(column, role) for role, column in given.columns.items()}
+    weights = per_unit(inputs.optional("weights", weights), "weights")
+    columns = Columns(mean, se, count, np.arange(len(mean)), weights, np.maximum(count - 1, 0))
+    replace(columns, df=None).check({"x": name, "se": name, "size": "n", "weights": "weights"})
+    likelihood, columns = _measured(columns, values, name, method, center)
+    inputs.ids = labels.levels
+    covariates = Covariates(by_unit, per_unit(given.groups, "groups"))
+    return Dataset(likelihood, columns, covariates, inputs), count.astype(np.intp)
+
+
+def _measured(
+    columns: Columns, values: Floats, name: str, method: Any, center: float | None
+) -> tuple[Likelihood, Columns]:
+    """The likelihood that suits these values and this method."""
+    count, saved = columns.size, saved_likelihood(method)
+    assert count is not None
+    two, chosen = _two_values(values[~np.isnan(values)]), None if saved else methods.named(method)
+    if isinstance(saved, Binomial):
+        two, low, high = saved.units, *saved.bounds
+        other = ~(np.isclose(values, low) | np.isclose(values, high) | np.isnan(values))
+        remedy = "The prior was fitted to those two values alone."
+        refuse_rows(other, values, name, f"is neither {low:g} nor {high:g}", remedy)
+    as_rates = "binomial" in chosen.likelihoods if chosen else isinstance(saved, Binomial)
+    if two and as_rates and center is None:
+        rates = Binomial(Units(two.origin, two.unit))
+        successes = np.rint(count * (columns.x - two.origin) / two.unit)
+        return rates, rates.columns(successes, count, columns.weights)
+    uses_size = bool(saved.units.size_unit) if saved else chosen and chosen.uses_size
+    columns = replace(columns, size=count if uses_size else None, count=np.maximum(count, 1))
+    squares = np.sum(count * (count - 1) * columns.se**2)
+    lent = isinstance(saved, Student) and saved.variances and saved.variances.of_observations
+    if not (squares or lent or (saved and not count.any())):
+        raise InputError(
+            f"No unit has two different values of {name!r}, so the noise cannot be estimated. "
+            "If each row is already an estimate, give its standard error to shrink."
+        )
+    if two and not saved:
+        # A unit's own variance then only repeats its mean, so all get the pooled one.
+        pooled = float(squares / np.maximum(count - 1, 0).sum())
+        return Student(variances=VariancePrior(POOLED_DF, pooled, True)), columns
+    return Student(), columns
+
+
+def _two_values(values: Floats) -> Units | None:
+    """The lower of the two values that all take, and the step to the other."""
+    if np.isin(values, (0, 1)).all():
+        return Units(0.0, 1.0)
+    low, high = values.min(), values.max()
+    if len(values) >= TWO_VALUED_FROM and low < high and np.isin(values, (low, high)).all():
+        return Units(float(low), float(high - low))
+    return None
+
+
+def _unit_means(values: Floats, codes: Indices, units: int) -> tuple[Floats, Floats, Floats]:
+    """Count, mean and se. Working from each unit's last value makes equal values exactly equal."""
+    count, last = np.bincount(codes, minlength=units).astype(float), np.full(units, np.nan)
+    last[codes] = values
+    offsets = values - last[codes]
+    mean = np.bincount(codes, offsets, units) / np.maximum(count, 1)
+    squares = np.bincount(codes, (offsets - mean[codes]) ** 2, units)
+    return count, last + mean, np.sqrt(squares / np.maximum(count * (count - 1), 1))
+
+
+def _constant(column: np.ndarray, labels: Labels, name: str) -> np.ndarray:
+    named = labels.codes >= 0
+    by_unit = np.empty(len(labels.levels), dtype=column.dtype)
+    by_unit[labels.codes[named]] = column[named]
+    expected = by_unit[labels.codes]
+    differs = named & (column != expected) & ~(np.isnan(column) & np.isnan(expected))
+    refuse_rows(
+        differs, labels.levels[labels.codes], name, "varies within a unit", "Give one value a unit."
+    )
+    return by_unit

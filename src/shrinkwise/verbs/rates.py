@@ -1,0 +1,37 @@
+"""Shrink rates that come as successes out of trials."""
+
+from typing import Any
+
+from shrinkwise.likelihoods.binomial import Binomial
+from shrinkwise.results.fit import Fit
+from shrinkwise.verbs.dispatch import shrink_rows
+
+
+def shrink_rates(
+    successes: Any,
+    trials: Any,
+    *,
+    data: Any = None,
+    method: Any = "auto",
+    covariates: Any = None,
+    categories: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+) -> Fit:
+    """Shrink successes/trials, for successes ~ Binomial(trials, θ). The trials are each row's size.
+
+    The loss is on the rate scale. `loss.unbiased` is None, since no estimator of that loss is
+    unbiased for binomial counts. `method` is "auto", "beta-binomial", "npmle" or a saved prior, and
+    the other keywords are those of `shrink`.
+    """
+    context = {"covariates": covariates, "categories": categories, "groups": groups}
+    return shrink_rows(
+        Binomial(),
+        data,
+        method,
+        None,
+        successes=successes,
+        trials=trials,
+        weights=weights,
+        **context,
+    )
