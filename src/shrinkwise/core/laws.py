@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,9 +15,10 @@ MAX_STEPS = 200
 
 @dataclass(frozen=True)
 class Law(PerRow, ABC):
-    """Its arrays have the shape (components, rows). Each function gives one value a row."""
+    """The arrays `by_component` have the shape (components, rows)."""
 
     weights: Floats
+    by_component: ClassVar[tuple[str, ...]]
 
     @abstractmethod
     def at_most(self, value: Any) -> Floats:
@@ -55,8 +56,9 @@ class Law(PerRow, ABC):
         if len(parts) == 1:
             return parts[0]
         scaled = [replace(p, weights=s * p.weights) for s, p in zip(shares, parts, strict=True)]
-        names = [name for name, value in vars(parts[0]).items() if np.ndim(value) == 2]
-        stacked: Any = {name: np.vstack([getattr(p, name) for p in scaled]) for name in names}
+        stacked: Any = {
+            name: np.vstack([getattr(p, name) for p in scaled]) for name in cls.by_component
+        }
         return replace(parts[0], **stacked)
 
     def _drawn(self, count: int, rng: np.random.Generator, *arrays: Floats) -> list[Floats]:

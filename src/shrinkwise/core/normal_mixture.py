@@ -18,6 +18,7 @@ class NormalMixture(Law):
 
     means: Floats
     sds: Floats
+    by_component = ("weights", "means", "sds")
 
     @classmethod
     def single(cls, mean: Floats, sd: Floats) -> "NormalMixture":

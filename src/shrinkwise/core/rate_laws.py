@@ -22,16 +22,17 @@ LOWEST_LINK = -700.0
 class RateMixture(Law):
     """θ = origin + unit·rate. A component with a = 0 is a point mass at rate 0; with b = 0, at 1.
 
-    Where there is such a mass, a rate within `resolution` of its bound cannot be told from it, so
-    an interval that comes so near reaches the bound.
+    A row with no events cannot tell a rate below `unseen[0]` from 0, so an interval that comes so
+    near reaches 0. `unseen[1]` is the same for the rate 1.
     """
 
     a: Floats
     b: Floats
-    resolution: float = 0.0
+    unseen: Floats
     origin: float = 0.0
     unit: float = 1.0
     top: ClassVar[float]
+    by_component = ("weights", "a", "b")
 
     @staticmethod
     @abstractmethod
@@ -134,10 +135,10 @@ class RateMixture(Law):
     def interval(self, tail: float) -> Floats:
         """Stretched to hold the mean, which a very skewed law leaves outside its quantiles."""
         (low, high), mean = super().interval(tail), self.moments()[0]
-        zero, one = (mass > NEGLIGIBLE for mass in self._at_bounds())
-        reach, top = self.unit * self.resolution, self.origin + self.unit
-        low = np.where(zero & (low < self.origin + reach), self.origin, np.minimum(low, mean))
-        high = np.where(one & (high > top - reach), top, np.maximum(high, mean))
+        down, up = self.unit * self.unseen
+        top = self.origin + self.unit
+        low = np.where(low < self.origin + down, self.origin, np.minimum(low, mean))
+        high = np.where((up > 0) & (high > top - up), top, np.maximum(high, mean))
         return np.array([low, high])
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:

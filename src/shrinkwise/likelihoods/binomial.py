@@ -1,6 +1,7 @@
 """Successes in trials: k ~ Binomial(trials, θ). The link is logit θ, and atoms are beta."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -98,22 +99,27 @@ class BetaUpdate(ConjugateUpdate):
         """Successes beyond those that the posterior mean expects."""
         return (self.b * self.block.count - self.a * self.failures) / self.total
 
+    @cached_property
     def _misfits(self) -> Pair:
         total = self.prior_total
         return deviance(self.a, total * self.means), deviance(self.b, total * self.rests)
 
-    def _remainders(self, order: int) -> list[Floats]:
-        pairs = (self.a, self.up), (self.b, self.down), (self.prior_total, self.total)
-        return [remainder(shape, end, order) for shape, end in pairs]
+    def _remainders(self, order: int) -> Floats:
+        shapes = np.array([self.a, self.b, self.prior_total])
+        return remainder(shapes, np.array([self.up, self.down, self.total]), order)
 
     def log_marginals(self) -> Floats:
         k, n, (up, down, both) = self.block.count, self.block.exposure, self._remainders(0)
         misfit = deviance(k, n * self.means) + deviance(self.failures, n * self.rests)
-        up += down - both - misfit - np.add(*self._misfits())
-        return up + (peak(k) + peak(self.failures) - peak(n))
+        return up + down - both - misfit - np.add(*self._misfits)
+
+    def log_peaks(self) -> Floats:
+        return np.array([1, 1, -1]) @ peak(
+            np.array([self.block.count, self.failures, self.block.exposure])
+        )
 
     def slopes(self) -> Pair:
-        (up, down, both), misfits, mean = self._remainders(1), self._misfits(), expit(self.place)
+        (up, down, both), misfits, mean = self._remainders(1), self._misfits, expit(self.place)
         up -= misfits[0] + mean * both
         down -= misfits[1] + (1 - mean) * both
         return self._surprise() + mean * up - (1 - mean) * down, up + down
@@ -173,7 +179,7 @@ class BetaUpdate(ConjugateUpdate):
     def pooling(self) -> Floats:
         return self.prior_total / self.total
 
-    def widened(self, weights: Floats, link_variance: Floats) -> BetaMixture:
+    def widened(self, weights: Floats, link_variance: Floats, unseen: Floats) -> BetaMixture:
         total = 1 / (1 / self.total + link_variance * self.link_slopes())
         a, b = total * self.means * (self.place > -EDGE), total * self.rests * (self.place < EDGE)
-        return BetaMixture(weights, a, b, self.resolution)
+        return BetaMixture(weights, a, b, unseen)

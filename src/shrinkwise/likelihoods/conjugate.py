@@ -55,7 +55,12 @@ class ConjugateUpdate(Update):
         self.variance = np.clip(variance, *VARIANCES)
 
     @abstractmethod
-    def log_marginals(self) -> Floats: ...
+    def log_marginals(self) -> Floats:
+        """Less `log_peaks`."""
+
+    @abstractmethod
+    def log_peaks(self) -> Floats:
+        """The log probability of each row at its own raw value."""
 
     @abstractmethod
     def slopes(self) -> Pair:
@@ -86,7 +91,7 @@ class ConjugateUpdate(Update):
         """The prior's share in each posterior mean."""
 
     @abstractmethod
-    def widened(self, weights: Floats, link_variance: Floats) -> RateMixture: ...
+    def widened(self, weights: Floats, link_variance: Floats, unseen: Floats) -> RateMixture: ...
 
     @cached_property
     def _scaled(self) -> Pair:
@@ -101,7 +106,7 @@ class ConjugateUpdate(Update):
 
     @property
     def log_scale(self) -> Floats:  # type: ignore[override]
-        return self._scaled[1]
+        return self._scaled[1] + self.log_peaks()
 
     @cached_property
     def _share(self) -> Floats:
@@ -173,8 +178,7 @@ class ConjugateUpdate(Update):
         if blur:
             exposure = self.typical_exposure + blur * self.block.exposure
             extra = extra + self.pooling() ** 2 * blur / (slopes * exposure)
-        return self.widened(share, np.minimum(extra, 1e6))
-
-    @property
-    def resolution(self) -> float:
-        return UNSEEN_EVENTS / self.typical_exposure
+        # A prior with no blur is taken at its word, also about rates too small to see.
+        at_bounds = np.array([self.block.count == 0, self.block.x == 1])
+        unseen = at_bounds * (bool(blur) * UNSEEN_EVENTS / self.typical_exposure)
+        return self.widened(share, np.minimum(extra, 1e6), unseen)

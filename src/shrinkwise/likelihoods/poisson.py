@@ -105,7 +105,10 @@ class GammaUpdate(ConjugateUpdate):
         misfit = deviance(self.a, self.b * self.means) + deviance(
             k, self.block.exposure * self.means
         )
-        return remainder(self.a, self.shape) - misfit + peak(k)
+        return remainder(self.a, self.shape) - misfit
+
+    def log_peaks(self) -> Floats:
+        return peak(self.block.count)
 
     def slopes(self) -> Pair:
         misfit = deviance(self.a, self.b * self.means)
@@ -143,7 +146,7 @@ class GammaUpdate(ConjugateUpdate):
     def pooling(self) -> Floats:
         return self.b / self.total
 
-    def widened(self, weights: Floats, link_variance: Floats) -> GammaMixture:
+    def widened(self, weights: Floats, link_variance: Floats, unseen: Floats) -> GammaMixture:
         shape = 1 / (1 / self.shape + link_variance)
         inside = self.place > -EDGE
-        return GammaMixture(weights, shape * inside, shape / self.means, self.resolution)
+        return GammaMixture(weights, shape * inside, shape / self.means, unseen * [[1], [0]])

@@ -176,7 +176,7 @@ class Tally(Likelihood):
 
     @property
     def arrays_per_atom(self) -> int:
-        return 2
+        return 4
 
     def typical_row(self, points: Block, log_se: float) -> tuple[Block, float]:
         assert isinstance(points, CountBlock)

@@ -11,6 +11,7 @@ from shrinkwise.loss.sums import LossSums
 # Constants were chosen on the tuning shapes of benchmarks/shapes.py.
 DISAGREEMENT = 3  # Standard errors between SURE and the posterior loss that chance may explain.
 BIAS_ABOVE, BIAS_BELOW = 0.25, 0.2  # A good prior's squared bias at one θ, over Var(L | x).
+SKEWED_MARGIN = 1.07  # On the tuning shapes of benchmarks/count_shapes.py.
 STEIN_MARGIN = 1.05  # The sd of SURE is itself an estimate.
 
 
@@ -19,8 +20,11 @@ class _View(NamedTuple):
     band: Band
 
 
-def table_loss(sums: LossSums, unit: float, trust: float) -> Loss:
-    """`trust`, from 0 to 1, is how sure the rule is that its prior fits the rows."""
+def table_loss(sums: LossSums, unit: float, trust: float, skewed: bool = False) -> Loss:
+    """`trust`, from 0 to 1, is how sure the rule is that its prior fits the rows.
+
+    The loss of counts is `skewed`: a row's noise grows with its true value, so a few rows hold it.
+    """
     estimate, band = _whatever_the_prior(sums)
     if trust > 0:
         trusting = _if_the_prior_fits(sums)
@@ -28,6 +32,9 @@ def table_loss(sums: LossSums, unit: float, trust: float) -> Loss:
         band = Band(*np.add(band, trust * np.subtract(trusting.band, band)).tolist())
     below, above = (math.sqrt(sd**2 + sums.se_variance) for sd in (band.below, band.above))
     band = band._replace(below=below, above=above)
+    if skewed and sums.posterior > 0:
+        growth = band.growth + sums.posterior_variance / sums.posterior
+        band = band._replace(below=SKEWED_MARGIN * below, growth=growth)
     notes = []
     chance = max(sums.gap_variance, 2 * sums.pooled_square, sums.fit_variance)
     # On a huge table, a gap can be certain and still too small to matter.

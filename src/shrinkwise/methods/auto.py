@@ -8,12 +8,12 @@ from scipy.special import expit
 
 from shrinkwise.core.errors import FitError
 from shrinkwise.methods.base import Method, Rule, Sample
-from shrinkwise.methods.beta_gamma import flat_candidates, trended
-from shrinkwise.methods.mixture.blend import Blend, Candidate, size_trends
+from shrinkwise.methods.beta_gamma import flat_candidates
+from shrinkwise.methods.mixture.blend import Blend, Candidate, best_of, size_trends
 from shrinkwise.methods.mixture.bounded import RateFitter, fitter_for
 from shrinkwise.methods.mixture.families import Fitter
-from shrinkwise.methods.mixture.occam import occupancy_charge
-from shrinkwise.methods.mixture.solver import Solution, gain_from
+from shrinkwise.methods.mixture.occam import edge_charge, edges_charge, occupancy_charge
+from shrinkwise.methods.mixture.solver import Solution, gains_from
 from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
 from shrinkwise.rows.block import Block
 
@@ -23,7 +23,8 @@ LADDER_WEIGHT, LADDER_PER_LOG_ROW = -6.8, -2.05
 LATTICE_WEIGHT, LATTICE_PER_CHARGE = -2.0, -0.33
 BY_SE_WEIGHT = -1.8
 # The same for counts, on the tuning shapes of benchmarks/count_shapes.py.
-EDGES_WEIGHT, COUNT_LATTICE_WEIGHT = -3.0, 0.0
+NEARLY_SYMMETRIC_SD = 0.2  # A narrower beta or gamma is already about normal on the link scale.
+EDGE_WEIGHT, COUNT_LATTICE_WEIGHT, COUNT_LATTICE_PER_LOG_ROW = -1.2, -6.5, -2.5
 TREND_IN_DOUBT = 3
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
 DEPENDENCE_HALF_TRUSTED = 10
@@ -85,31 +86,47 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
 
 
 def _for_counts(fitter: RateFitter) -> Iterator[Candidate]:
-    """A beta or gamma alone, with strays, and with mass at the bounds; a lattice; then trends."""
+    """A beta or gamma, with strays, with a longer tail, with mass at a bound; a lattice; trends."""
     simple = flat_candidates(fitter)
-    best = max(simple, key=lambda candidate: candidate.evidence)
-    simple.append(Candidate(fitter.with_strays(best.solution, edges=True), EDGES_WEIGHT))
-    lattice = _charged(fitter.lattice(1), COUNT_LATTICE_WEIGHT, fitter)
+    if simple[0].solution.values[Term.SPREAD] > np.log(NEARLY_SYMMETRIC_SD):
+        simple.append(Candidate(fitter.link_normal(simple[0].solution)))
+    for edge in fitter.edges:
+        best = best_of(simple)
+        solution = fitter.with_edge(best.solution, edge)
+        charge = edge_charge(fitter.sample.rows * solution.weights[-1], fitter.sample.rows)
+        simple.append(Candidate(solution, best.log_weight + EDGE_WEIGHT - charge))
+    weight = COUNT_LATTICE_WEIGHT + COUNT_LATTICE_PER_LOG_ROW * np.log(fitter.sample.rows / 400)
+    best, lattice = best_of(simple), _charged(fitter.lattice(1), weight, fitter)
     yield from (*simple, lattice)
-    best = max(simple, key=lambda candidate: candidate.evidence)
-    leader = max(best.evidence, lattice.evidence)
-    for candidate, (trend, weight) in zip(
-        trended(fitter, simple), size_trends(fitter.sample), strict=True
-    ):
-        yield candidate
-        leader = max(leader, candidate.evidence)
-        # A lattice with a trend is by far the dearest fit, so first see what it could gain.
-        gain = candidate.solution.objective - best.solution.objective
-        gain = max(gain, gain_from(lattice.solution, trend))
-        if lattice.evidence + weight + gain > leader - TREND_IN_DOUBT:
-            solution = fitter.lattice(1, trend, candidate.solution.values)
-            yield (candidate := _charged(solution, COUNT_LATTICE_WEIGHT + weight, fitter))
-            leader = max(leader, candidate.evidence)
+    if not (trends := size_trends(fitter.sample)):
+        return
+    # Trends are dear, a lattice's most of all, so score tests first show what they could gain.
+    terms, bar = (
+        [trend for trend, _ in trends],
+        max(best.evidence, lattice.evidence) - TREND_IN_DOUBT,
+    )
+    gains = lattice_gains = gains_from(best.solution, terms)
+    if lattice.evidence > bar:
+        lattice_gains = gains_from(lattice.solution, terms)
+    simpler = best.solution
+    for (trend, extra), gain, lattice_gain in zip(trends, gains, lattice_gains, strict=True):
+        if max(best.evidence + gain, lattice.evidence + lattice_gain) + extra < bar:
+            continue
+        simpler = fitter.freed(simpler, trend)
+        found = [Candidate(simpler, best.log_weight + extra)]
+        bar = max(bar, found[0].evidence - TREND_IN_DOUBT)
+        gain = max(lattice_gain, simpler.objective - best.solution.objective)
+        if lattice.evidence + gain + extra > bar:
+            found.append(_charged(fitter.lattice(1, trend, simpler.values), weight + extra, fitter))
+            bar = max(bar, found[1].evidence - TREND_IN_DOUBT)
+        yield from found
 
 
 def _charged(lattice: Solution, weight: float, fitter: Fitter) -> Candidate:
     charge, slope = occupancy_charge(fitter, lattice)
-    weight += LATTICE_WEIGHT + LATTICE_PER_CHARGE * charge
+    weight += (
+        LATTICE_WEIGHT + LATTICE_PER_CHARGE * charge - edges_charge(lattice, fitter.sample.rows)
+    )
     by_parameter = np.append(LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free)))
     return Candidate(lattice, weight, by_parameter)
 

@@ -1,13 +1,12 @@
 """The conjugate priors for counts: one beta for rates, and one gamma for Poisson counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from shrinkwise.likelihoods.tallies import Tally
 from shrinkwise.methods.base import Method, Prior, Rule, Sample
-from shrinkwise.methods.mixture.blend import Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.blend import Blend, Candidate, best_of, size_trends
 from shrinkwise.methods.mixture.bounded import RateFitter
 from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.prior import MixturePrior
@@ -24,15 +23,6 @@ def flat_candidates(fitter: RateFitter) -> list[Candidate]:
     return [Candidate(plain), Candidate(fitter.with_strays(plain), STRAY_WEIGHT)]
 
 
-def trended(fitter: RateFitter, flat: list[Candidate]) -> Iterator[Candidate]:
-    """The best of these again, with each trend in size."""
-    best = max(flat, key=lambda candidate: candidate.evidence)
-    solution = best.solution
-    for trend, weight in size_trends(fitter.sample):
-        solution = fitter.freed(solution, trend)
-        yield Candidate(solution, best.log_weight + weight)
-
-
 @dataclass(frozen=True)
 class BetaBinomial(Method):
     """One beta, whose mean and spread may follow the trials, and which broken rows do not widen."""
@@ -42,9 +32,13 @@ class BetaBinomial(Method):
     uses_size = True
 
     def fit(self, sample: Sample) -> Rule:
-        fitter = RateFitter(sample)
-        flat = flat_candidates(fitter)
-        return replace(Blend.of([*flat, *trended(fitter, flat)], sample), trust=1.0)
+        fitter = RateFitter(sample, blurred=False)
+        best = best_of(candidates := flat_candidates(fitter))
+        solution = best.solution
+        for trend, weight in size_trends(sample):
+            solution = fitter.freed(solution, trend)
+            candidates.append(Candidate(solution, best.log_weight + weight))
+        return replace(Blend.of(candidates, sample), trust=1.0)
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class PoissonGamma(Method):
     likelihoods = ("poisson",)
 
     def fit(self, sample: Sample) -> Rule:
-        plain, with_strays = flat_candidates(RateFitter(sample))
+        plain, with_strays = flat_candidates(RateFitter(sample, blurred=False))
         gain = np.exp(plain.solution.values - with_strays.solution.values)[Term.SPREAD]
         warnings = []
         if with_strays.evidence > plain.evidence and gain > OUTLIER_INFLATION:

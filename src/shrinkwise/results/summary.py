@@ -30,7 +30,7 @@ class Summary:
     @classmethod
     def of(cls, trained: Trained, sums: LossSums) -> "Summary":
         model = trained.model
-        loss = table_loss(sums, model.units.unit, model.trust)
+        loss = table_loss(sums, model.units.unit, model.trust, bool(model.likelihood.link_name))
         return cls(
             method=model.method + " (saved)" * model.frozen,
             rows=trained.census.rows,

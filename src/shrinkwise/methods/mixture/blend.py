@@ -39,6 +39,10 @@ class Candidate:
         return self.solution.objective + self.log_weight
 
 
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.evidence)
+
+
 def size_trends(sample: Sample) -> list[tuple[Terms, float]]:
     if sample.points.log_size is None:
         return []

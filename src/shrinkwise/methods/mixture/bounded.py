@@ -4,8 +4,8 @@ Coefficients and atoms are on the link scale. The lattice is spaced on the scale
 even, since that is where the rows can resolve it equally well everywhere.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -22,7 +22,9 @@ RIDGE = (0, 0.1, 0.1, 0, 0, 24, 64)
 # Variances on the link scale. Where events are so rare that the rows cannot tell, the prior's stays
 # between these two. A far larger one would claim that nearly all true rates are 0.
 USUAL_VARIANCES = (0.5, 8.0)
+TOLERANCE = 1e-4  # Looser than for estimates, since counts move in whole steps.
 EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
+LINK_NORMAL = np.arange(-3.0, 4.0)
 FINEST_STEP = 0.2  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
 
 
@@ -30,8 +32,20 @@ def fitter_for(sample: Sample, penalty: float = 1.0) -> Fitter:
     return (RateFitter if isinstance(sample.likelihood, Tally) else Fitter)(sample, penalty)
 
 
+def _with_edge(family: Family, edge: float) -> Family:
+    return family.with_pinned(np.array([edge]), np.ones(1), EDGE_PSEUDO)
+
+
 @dataclass(frozen=True)
 class RateFitter(Fitter):
+    """Unless `blurred`, intervals take the fitted shape at its word."""
+
+    blurred: bool = True
+
+    @property
+    def blur(self) -> float:
+        return super().blur * self.blurred
+
     @property
     def _tally(self) -> Tally:
         assert isinstance(self.sample.likelihood, Tally)
@@ -65,7 +79,7 @@ class RateFitter(Fitter):
     def _restraint(self) -> Restraint:
         small = -np.log(self._information + 1 / USUAL_VARIANCES[0]) / 2
         large = np.log(USUAL_VARIANCES[1]) / 2
-        return Restraint(RIDGE, 0.3, small, 1.0, large, self._half_an_event, 2.0)
+        return Restraint(RIDGE, 0.3, small, 1.0, large, self._half_an_event, 2.0, TOLERANCE)
 
     def _half_an_event(self, center: float) -> Floats:
         """Jeffreys's prior, which keeps the mean off its bounds; 0 at the pooled rate."""
@@ -111,19 +125,38 @@ class RateFitter(Fitter):
         variance = min(excess / (tally.typical_exposure * tally.slope(rate)), 1)
         return coefficients(tally.link(rate) - self._context, np.log(variance) / 2)
 
-    def _with_edges(self, family: Family) -> Family:
-        for edge in (-EDGE, EDGE)[: 1 + (self._tally.top == 1)]:
-            family = family.with_pinned(np.array([edge]), np.ones(1), EDGE_PSEUDO)
-        return family
+    @cached_property
+    def edges(self) -> list[float]:
+        """The places of the bounds that some row lies at."""
+        x = self._points.x
+        return [
+            place for place, bound in ((-EDGE, 0), (EDGE, self._tally.top)) if (x == bound).any()
+        ]
 
-    def with_strays(self, simpler: Solution, edges: bool = False) -> Solution:
-        """One beta or gamma, a few rates from anywhere, and with `edges` some at the bounds."""
+    def link_normal(self, conjugate: Solution) -> Solution:
+        """About normal on the link scale, which has a longer tail than a beta or a gamma."""
+        shares, variances = np.exp(-(LINK_NORMAL**2) / 1.4), np.full(len(LINK_NORMAL), 0.3)
+        one = self.one_atom
+        family = replace(one, means=LINK_NORMAL, variances=variances, shares=shares / shares.sum())
+        start = conjugate.values.copy()
+        # To the same mean and variance, for a small rate.
+        variance = np.log1p(np.exp(2 * start[Term.SPREAD]))
+        start[Term.CENTER] -= 0.35 * variance * (1 - 2 * self._typical_rate / self._tally.top)
+        start[Term.SPREAD] = np.log(variance) / 2
+        return self.solve(family, conjugate.problem.free, [start], np.ones(1))
+
+    def with_strays(self, simpler: Solution) -> Solution:
+        """With a few rates from anywhere, so that they do not widen the rest."""
         robust = self._robust_start()
         rate = float(self._tally.rate(robust[Term.CENTER] + self._context))
-        family = self._with_edges(self.one_atom) if edges else self.one_atom
         strays = self._tally.anywhere(rate, float(self._points.x.max()))
-        starts = [simpler.values] if edges else [simpler.values, robust]
-        return self.solve(family.with_pinned(*strays, STRAY_PSEUDO), simpler.problem.free, starts)
+        family = simpler.problem.family.with_pinned(*strays, STRAY_PSEUDO)
+        return self.solve(family, simpler.problem.free, [simpler.values, robust])
+
+    def with_edge(self, simpler: Solution, edge: float) -> Solution:
+        """With a point mass at one bound."""
+        family = _with_edge(simpler.problem.family, edge)
+        return self.solve(family, simpler.problem.free, [simpler.values])
 
     def freed(self, simpler: Solution, trend: Terms) -> Solution:
         """The same family of one moving atom, with a trend."""
@@ -134,12 +167,15 @@ class RateFitter(Fitter):
         return self.conjugate(trend).values
 
     @property
+    def _lattice_reach(self) -> float:
+        """With rare events, a few se is many times the typical rate. Pseudo-rows stay nearer."""
+        return float((super()._lattice_reach ** -2 + 0.25 / self._information) ** -0.5)
+
+    @property
     def _lattice_step(self) -> float:
         """No finer than the error of the centres that the context gives."""
-        step, variance = (
-            self._se[1] * max(self.resolution, FINEST_STEP),
-            self._points.center_variance,
-        )
+        step = self._se[1] * max(4 * max(self.sample.rows, 40) ** -0.4, FINEST_STEP)
+        variance = self._points.center_variance
         if variance is None:
             return step
         small = weighted_quantile(variance, self._points.weight, 0.25)
@@ -156,7 +192,7 @@ class RateFitter(Fitter):
         places = tally.link(rates) - tally.link(self._typical_rate)
         sds = sds[inside] / (root * np.sqrt(tally.slope(rates)))
         family = Family.untied(places, sds, family.pseudo[inside], family.blur)
-        return self.solve(self._with_edges(family), trend, [values])
+        return self.solve(reduce(_with_edge, self.edges, family), trend, [values])
 
     def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:
         tally, moving = self._tally, slice(len(lattice.means) - lattice.pinned)

@@ -160,7 +160,7 @@ class Fitter:
             step, growth = 1.5 * step, 1.2 * growth
         means = step / growth * np.sinh(growth * index)
         spacing = np.hypot(step, growth * means)
-        pseudo = spacing / (2 * PSEUDO_REACH) * (1 + (means / (2 * PSEUDO_REACH)) ** 2) ** -2
+        pseudo = spacing / self._lattice_reach * (1 + (means / self._lattice_reach) ** 2) ** -2
         pseudo = np.maximum(LATTICE_PSEUDO * pseudo, LEAST_PSEUDO)
         # A free-form fit is spiky where the truth is smooth, and that fades only slowly with n.
         blur = self.blur + (0.5 * self._se[1]) ** 2 * self.resolution**0.5
@@ -169,6 +169,10 @@ class Fitter:
     @property
     def _lattice_center(self) -> float:
         return self._anchor.value
+
+    @property
+    def _lattice_reach(self) -> float:
+        return 2 * PSEUDO_REACH
 
     @property
     def _lattice_step(self) -> float:

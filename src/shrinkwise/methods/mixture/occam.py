@@ -26,3 +26,17 @@ def occupancy_charge(fitter: Fitter, solution: Solution) -> tuple[float, Floats]
     slope = 2 * (near @ counts) * HALF_OCCUPIED**2 / (squared + HALF_OCCUPIED**2) ** 2
     gradient = np.pad((price * slope) @ near * counts, (0, len(solution.weights) - len(means)))
     return float(price @ (squared / (squared + HALF_OCCUPIED**2))), gradient
+
+
+def edge_charge(held: float, rows: int) -> float:
+    """Occam's factor for a point mass of unknown share that holds so many rows.
+
+    It is dearest for a single row, which is better taken as an odd one.
+    """
+    return float(np.log(rows / np.sqrt(1 + held)))
+
+
+def edges_charge(lattice: Solution, rows: int) -> float:
+    """That for each point mass of a lattice, as far as it is occupied."""
+    held = rows * lattice.weights[len(lattice.weights) - lattice.problem.family.pinned :]
+    return sum(h * h / (h * h + HALF_OCCUPIED**2) * edge_charge(h, rows) for h in held.tolist())

@@ -17,7 +17,6 @@ from shrinkwise.methods.mixture.weights import fit_weights
 from shrinkwise.rows.block import Block
 
 MAX_STEPS = 200
-TOLERANCE = 1e-7  # Of Newton's decrement. One more step is then taken, which squares it.
 LEAST_PENALTY = 1e-6  # "Off": it costs at most this much log-likelihood.
 KERNEL_CELLS = 1 << 18
 LONGEST_SPREAD_STEP = 2.0
@@ -46,7 +45,7 @@ class Objective:
     @cached_property
     def slices(self) -> list[slice]:
         """The points in runs whose kernels are small."""
-        step = KERNEL_CELLS // len(self.family.means) + 1
+        step = KERNEL_CELLS // (len(self.family.means) * self.likelihood.arrays_per_atom) + 1
         return [slice(start, start + step) for start in range(0, len(self.points), step)]
 
     @cached_property
@@ -130,7 +129,8 @@ def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None =
     if len(starts) > 2 and len(problem.points) > SCREENED_POINTS:
         rough = replace(problem, points=problem.points.take(slice(None, None, 7)))
         starts = [max(starts, key=lambda start: _Evaluation(rough, start, weights, 1).objective)]
-    loose = 1e-2 if problem.free else TOLERANCE
+    tolerance = problem.restraint.tolerance
+    loose = 1e-2 if problem.free else tolerance
     at = max((_Evaluation(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
     free = list(problem.free)
     if not free:
@@ -143,14 +143,14 @@ def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None =
         response = -linalg.solve(at.fit.information, cross, assume_a="pos", check_finite=False)
         step, concave = _ascent(gradient, information + cross.T @ response, information)
         decrement = float(gradient @ step)
-        if decrement < TOLERANCE and concave and loose <= TOLERANCE:
+        if decrement < tolerance and concave and loose <= tolerance:
             values = at.values.copy()
             values[free] += _limit(problem, at.values, step) * step
             whole = np.block([[at.fit.information, cross], [cross.T, information]])
             weights = at.fit.values * np.exp(np.clip(response @ step, -1, 1))
             objective = at.objective + decrement / 2
             return Solution(problem, values, weights, objective, at.log_likelihood(), whole)
-        slack, loose = loose, float(np.clip(1e-3 * decrement**2, TOLERANCE, 1e-2))
+        slack, loose = loose, float(np.clip(1e-3 * decrement**2, tolerance, 1e-2))
         length = _limit(problem, at.values, step)
         for _ in range(60):
             values = at.values.copy()
@@ -164,19 +164,24 @@ def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None =
     raise FitError("The prior did not converge. Try a simpler method, and report this.")
 
 
-def gain_from(solution: Solution, terms: Terms) -> float:
-    """The score test: about what the objective would gain if these terms were freed too."""
-    problem = replace(solution.problem, free=(*solution.problem.free, *terms))
+def gains_from(solution: Solution, trends: Sequence[Terms]) -> list[float]:
+    """Score tests: about what the objective would gain from each of these nested trends."""
+    free = solution.problem.free
+    problem = replace(solution.problem, free=(*free, *trends[-1]))
     at = _Evaluation(problem, solution.values, solution.weights, 1e-2)
     gradient, information, cross = at.derivatives()
-    response = -linalg.solve(at.fit.information, cross, assume_a="pos", check_finite=False)
-    return float(gradient @ _ascent(gradient, information + cross.T @ response, information)[0]) / 2
+    profiled = information - cross.T @ linalg.solve(at.fit.information, cross, assume_a="pos")
+    gains = []
+    for size in (len(free) + len(trend) for trend in trends):
+        step = _ascent(gradient[:size], profiled[:size, :size], information[:size, :size])[0]
+        gains.append(float(gradient[:size] @ step) / 2)
+    return gains
 
 
 def carry(solution: Solution, anchor: Anchor) -> Solution:
     """Record how a fit whose centre is held at `anchor` follows it."""
     problem = replace(solution.problem, free=(*solution.problem.free, Term.CENTER))
-    at = _Evaluation(problem, solution.values, solution.weights, TOLERANCE)
+    at = _Evaluation(problem, solution.values, solution.weights, problem.restraint.tolerance)
     gradient, information, cross = at.derivatives()
     root = inverse_root(solution.information)
     response = -root.T @ (root @ np.append(cross[:, -1], information[:-1, -1]))

@@ -69,7 +69,7 @@ def center_and_spread(values: Floats, block: Block) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Restraint:
-    """The penalty on the coefficients.
+    """The penalty on the coefficients, and the limits of the search for them.
 
     Attributes:
         ridge: The precisions of normal priors. Those on the centre only settle sizes that take two
@@ -78,6 +78,7 @@ class Restraint:
         down, large: Above `large` it is −`down`·log(spread²), which keeps it finite.
         on_center: The penalty on the centre, with its first and second derivatives.
         longest_center_step: Of Newton's method, for a likelihood that is far from quadratic.
+        tolerance: Of Newton's decrement. One more step is then taken, which squares it.
     """
 
     ridge: tuple[float, ...] = (0, 1e-8, 1e-6, 0, 0, 1, 4)
@@ -87,6 +88,7 @@ class Restraint:
     large: float = 0.0
     on_center: Callable[[float], Floats] | None = None
     longest_center_step: float = np.inf
+    tolerance: float = 1e-7
 
     def at(self, values: Floats, free: Terms, strength: float) -> tuple[float, Floats, Floats]:
         """The penalty, with its first and second derivatives in the free coefficients."""
