@@ -25,7 +25,7 @@ RATES = {
     "logit-normal": (lambda r, n: expit(r.normal(-3, 1, n)), (10, 500)),
 
     "three clusters": (lambda r, n: r.choice([0.05, 0.4, 0.8], n, p=[0.5, 0.3, 0.2]), (5, 80)),
-    "zeros and ones": (lambda r, n: _or(r, n, 0.4, r.integers(2, size=n), r.beta(5, 5, n)), (3, 40)),
+    "zeros and ones": (lambda r, n: _or(r, n, 0.4, r.random(n) < 0.5, r.beta(5, 5, n)), (3, 40)),
     "rare, with zeros": (lambda r, n: _or(r, n, 0.7, 0, r.beta(3, 500, n)), (50, 2000)),
     "few high": (lambda r, n: _or(r, n, 0.03, r.beta(8, 8, n), r.beta(40, 760, n)), (20, 600)),
     "U-shaped beta": (lambda r, n: r.beta(0.4, 0.6, n), (2, 30)),

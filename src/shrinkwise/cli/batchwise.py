@@ -111,7 +111,10 @@ class _Pass:
         added = batch_results(self.trained, columns, scored, self.level)
         if self.above is not None:
             added["p_above"] = (
-                1 - Joint(self.trained.model, placed).tails(self.above, np.arange(len(columns)))[0]
+                1
+                - Joint(self.trained.model, placed, scored.estimate).tails(
+                    self.above, np.arange(len(columns))
+                )[0]
             )
         given = table.for_output(self.typed)
         return tally, self._aligned(Table(with_added(given, added)))

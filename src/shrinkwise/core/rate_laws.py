@@ -133,13 +133,10 @@ class RateMixture(Law):
         return self.origin + self.unit * rate
 
     def interval(self, tail: float) -> Floats:
-        """Stretched to hold the mean, which a very skewed law leaves outside its quantiles."""
-        (low, high), mean = super().interval(tail), self.moments()[0]
-        down, up = self.unit * self.unseen
+        (low, high), (down, up) = super().interval(tail), self.unit * self.unseen
         top = self.origin + self.unit
-        low = np.where(low < self.origin + down, self.origin, np.minimum(low, mean))
-        high = np.where((up > 0) & (high > top - up), top, np.maximum(high, mean))
-        return np.array([low, high])
+        low = np.where(low < self.origin + down, self.origin, low)
+        return np.array([low, np.where((up > 0) & (high > top - up), top, high)])
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         a, b = self._drawn(count, rng, self.a, self.b)

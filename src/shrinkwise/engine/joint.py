@@ -24,6 +24,7 @@ FEW_ROWS = 20_000  # Fewer than this are quicker done in full than by building a
 class Joint:
     model: Model
     placed: Placed
+    estimate: Floats
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -78,7 +79,13 @@ class Joint:
     def interval(self, level: float, rows: Indices) -> tuple[Floats, Floats]:
         tail = tail_probability(level)
         ends = self._looked_up(Quantiles((tail, 1 - tail)), lambda law: law.interval(tail), rows)
-        return ends.min(axis=0), ends[1]
+        return self._holding_estimate(ends.min(axis=0), ends[1], rows)
+
+    def _holding_estimate(self, low: Floats, high: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """A rate's posterior can be so skewed that its mean lies outside its quantiles."""
+        if not self.model.likelihood.link_name:
+            return low, high
+        return np.minimum(low, self.estimate[rows]), np.maximum(high, self.estimate[rows])
 
     def tails(self, value: float, rows: Indices) -> Floats:
         """P(θ ≤ value) and P(θ ≥ value)."""
@@ -89,7 +96,10 @@ class Joint:
         if self._tables is not None:
             return np.array([*self.interval(level, rows), self.tails(0.0, rows).min(axis=0)])
         tail = tail_probability(level)
-        return self.ask(lambda law: np.vstack([law.interval(tail), _tails(law, 0).min(0)]), rows)
+        low, high, lfsr = self.ask(
+            lambda law: np.vstack([law.interval(tail), _tails(law, 0).min(0)]), rows
+        )
+        return np.array([*self._holding_estimate(low, high, rows), lfsr])
 
     @property
     def _tables(self) -> QuestionTables | None:

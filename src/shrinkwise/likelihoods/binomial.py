@@ -32,6 +32,7 @@ class Binomial(Tally):
     size_name = "the number of trials"
     top = 1.0
     link, rate = logit, expit
+    jeffreys = (0.0, 4.0)
 
     @staticmethod
     def even(rate: Any) -> Any:
@@ -54,9 +55,6 @@ class Binomial(Tally):
         """The prior is of the rate, whatever a success and a failure count as."""
         scale = {"origin": self.units.origin, "unit": self.units.unit}
         return replace(saved, units=replace(saved.units, **scale))
-
-    def jeffreys(self, rate: Any) -> tuple[Any, float]:
-        return 0.0, 4.0
 
     def anywhere(self, rate: float, highest: float) -> Pair:
         return np.zeros(1), np.full(1, 2.0)  # The uniform law.

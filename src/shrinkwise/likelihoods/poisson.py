@@ -32,6 +32,7 @@ class Poisson(Tally):
     size_name = "exposure"
     top = np.inf
     link, rate = np.log, np.exp
+    jeffreys = (60.0, 2.0)
 
     @staticmethod
     def even(rate: Any) -> Any:
@@ -64,9 +65,6 @@ class Poisson(Tally):
         impossible = "is 0 although events were observed"
         refuse_rows((exposure == 0) & (k > 0), exposure, name, impossible, "Correct or blank it.")
         return self._checked(inputs, k, exposure, arguments.get("weights"))
-
-    def jeffreys(self, rate: Any) -> tuple[Any, float]:
-        return np.log(30 * rate), 2.0
 
     def anywhere(self, rate: float, highest: float) -> Pair:
         steps = np.arange(-1, max(np.log(highest / rate + 1) / np.log(STRAY_RATIO), 1) + 0.5)

@@ -39,6 +39,8 @@ class Tally(Likelihood):
     #: From a rate to the link scale, and back.
     link: ClassVar[Any]
     rate: ClassVar[Any]
+    #: The place and the variance of Jeffreys's prior, which adds half an event to any row.
+    jeffreys: ClassVar[tuple[float, float]]
 
     @staticmethod
     @abstractmethod
@@ -48,10 +50,6 @@ class Tally(Likelihood):
     @staticmethod
     @abstractmethod
     def uneven(value: Any) -> Any: ...
-
-    @abstractmethod
-    def jeffreys(self, rate: Any) -> tuple[Any, float]:
-        """The place and variance of an atom that adds only half an event to a row near `rate`."""
 
     @abstractmethod
     def anywhere(self, rate: float, highest: float) -> tuple[Floats, Floats]:
@@ -68,6 +66,10 @@ class Tally(Likelihood):
     @property
     def bounds(self) -> tuple[float, float]:
         return self.units.origin, self.units.origin + self.units.unit * self.top
+
+    @property
+    def _rarer(self) -> float:
+        return min(self.pooled, self.top - self.pooled)
 
     def slope(self, rate: Any) -> Any:
         """∂rate/∂link, which is also the variance of a count at unit exposure."""
@@ -208,8 +210,9 @@ class Tally(Likelihood):
     def steadying(self, columns: Columns, coefficients: int) -> float:
         """Half an event a coefficient in all, so a level with no events has a finite centre."""
         exposure = self._counts(columns)[1][columns.usable]
-        rarer = min(self.pooled, self.top - self.pooled)
-        return min(0.5 * coefficients / (len(exposure) * rarer), 0.05 * float(exposure.mean()))
+        return min(
+            0.5 * coefficients / (len(exposure) * self._rarer), 0.05 * float(exposure.mean())
+        )
 
     def linearised(
         self, columns: Columns, center: Floats | None, steadying: float
@@ -223,11 +226,11 @@ class Tally(Likelihood):
         """The centre moves the row's atoms, and its variance widens them."""
         center, variance = units.restore(cavity.center), units.unit**2 * cavity.center_variance
         if (alone := variance > UNKNOWN_CENTER).any():
+            # Half an event's worth of prior: at the row's own rate, or at a bound the table's.
             count, exposure = self._counts(columns)
-            place, width = self.jeffreys(
-                np.where(columns.usable, (count + 0.5) / exposure, self.pooled)
-            )
-            center, variance = np.where(alone, place, center), np.where(alone, width, variance)
+            lent = np.where((count == 0) | (count == self.top * exposure), 0.5 / self._rarer, 0)
+            own = self.link((count + lent * self.pooled) / (exposure + lent))
+            center, variance = np.where(alone, own, center), np.where(alone, 2.0, variance)
         center = np.clip(center, -FARTHEST_CENTER, FARTHEST_CENTER)
         return replace(columns, center=center, center_variance=variance), Lift()
 

@@ -24,6 +24,7 @@ LATTICE_WEIGHT, LATTICE_PER_CHARGE = -2.0, -0.33
 BY_SE_WEIGHT = -1.8
 # The same for counts, on the tuning shapes of benchmarks/count_shapes.py.
 NEARLY_SYMMETRIC_SD = 0.2  # A narrower beta or gamma is already about normal on the link scale.
+LINK_NORMAL_WEIGHT = -3.2
 EDGE_WEIGHT, COUNT_LATTICE_WEIGHT, COUNT_LATTICE_PER_LOG_ROW = -1.2, -6.5, -2.5
 TREND_IN_DOUBT = 3
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
@@ -89,7 +90,7 @@ def _for_counts(fitter: RateFitter) -> Iterator[Candidate]:
     """A beta or gamma, with strays, with a longer tail, with mass at a bound; a lattice; trends."""
     simple = flat_candidates(fitter)
     if simple[0].solution.values[Term.SPREAD] > np.log(NEARLY_SYMMETRIC_SD):
-        simple.append(Candidate(fitter.link_normal(simple[0].solution)))
+        simple.append(Candidate(fitter.link_normal(simple[0].solution), LINK_NORMAL_WEIGHT))
     for edge in fitter.edges:
         best = best_of(simple)
         solution = fitter.with_edge(best.solution, edge)

@@ -62,7 +62,7 @@ class PoissonGamma(Method):
 
 def half_an_event(likelihood: Tally, reason: str) -> Blend:
     """Jeffreys's prior, for rows too few to fit one: raw counts would claim that 0 is exact."""
-    place, variance = likelihood.jeffreys(1e9)
+    place, variance = likelihood.jeffreys
     one, prior = np.ones(1), None
     family = Family(place * one, variance * one, one, np.arange(1), one, pinned=1)
     atom = MixturePrior(likelihood, family, coefficients(), one, (), np.zeros((1, 1)))

@@ -94,7 +94,7 @@ class Fit(Findings):
             estimate=scored.estimate,
             sd=scored.sd,
             summary=Summary.of(trained, scored.sums),
-            joint=Joint(trained.model, outcome.placed),
+            joint=Joint(trained.model, outcome.placed, scored.estimate),
             model=trained.model,
             columns=replace(outcome.placed.columns, se=scored.se),
             covariates=dataset.covariates,

@@ -85,7 +85,7 @@ def batch_results(
 ) -> dict[str, np.ndarray]:
     """Every batch has the column `status` if any row of the table needs it."""
     marks = marks_of(columns) if trained.census.usable < trained.census.rows else None
-    joint = Joint(trained.model, Placed.plain(columns))
+    joint = Joint(trained.model, Placed.plain(columns), scored.estimate)
     return added_columns(scored.estimate, scored.sd, joint, marks, level)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy.special import expit, log_expit
 
 from shrinkwise.core.arrays import Floats, weighted_quantile
 from shrinkwise.likelihoods.conjugate import EDGE, CountBlock
@@ -19,11 +20,12 @@ from shrinkwise.methods.mixture.solver import Solution
 from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_spread, coefficients
 
 RIDGE = (0, 0.1, 0.1, 0, 0, 24, 64)
-# Variances on the link scale. Where events are so rare that the rows cannot tell, the prior's stays
-# between these two. A far larger one would claim that nearly all true rates are 0.
-USUAL_VARIANCES = (0.5, 8.0)
+# Variances on the link scale. Where the rows cannot tell, the prior's stays near these: a far
+# larger one would claim that nearly all true rates are 0. A U-shaped beta needs more than 4.
+SMALL_VARIANCE, LARGE_VARIANCES = 0.5, {"binomial": 8.0, "poisson": 0.3}
 TOLERANCE = 1e-4  # Looser than for estimates, since counts move in whole steps.
 EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
+FAR_ABOVE = 100
 LINK_NORMAL = np.arange(-3.0, 4.0)
 FINEST_STEP = 0.2  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
 
@@ -77,17 +79,21 @@ class RateFitter(Fitter):
 
     @property
     def _restraint(self) -> Restraint:
-        small = -np.log(self._information + 1 / USUAL_VARIANCES[0]) / 2
-        large = np.log(USUAL_VARIANCES[1]) / 2
+        small = -np.log(self._information + 1 / SMALL_VARIANCE) / 2
+        large = np.log(LARGE_VARIANCES[self._tally.name]) / 2
         return Restraint(RIDGE, 0.3, small, 1.0, large, self._half_an_event, 2.0, TOLERANCE)
 
     def _half_an_event(self, center: float) -> Floats:
-        """Jeffreys's prior, which keeps the mean off its bounds; 0 at the pooled rate."""
-        tally = self._tally
-        rate = tally.rate(np.clip(center + self._context, -100, 100 if tally.top > 1 else 36))
-        slope = tally.slope(rate)
-        level = np.log(slope / tally.slope(self._typical_rate))
-        return np.array([level, 1 - 2 * rate / tally.top, -2 * slope / tally.top]) / 2
+        """Jeffreys's prior, which keeps the mean off its bounds; 0 at the typical rate.
+
+        A Poisson mean has no upper bound, so there it turns down far above the typical rate.
+        """
+        typical = self._lattice_center + self._context
+        middle = 0.0 if self._tally.top == 1 else typical + np.log(FAR_ABOVE)
+        links = np.array([center + self._context, typical]) - middle
+        own, usual = log_expit(links) + log_expit(-links)
+        share = expit(links[0])
+        return np.array([(own - usual) / 2, 0.5 - share, -share * (1 - share)])
 
     def _even(self, rate: Floats | float) -> Floats:
         """In typical se from the typical rate."""
@@ -127,10 +133,12 @@ class RateFitter(Fitter):
 
     @cached_property
     def edges(self) -> list[float]:
-        """The places of the bounds that some row lies at."""
+        """The places of the bounds that some rows lie at, but not all."""
         x = self._points.x
         return [
-            place for place, bound in ((-EDGE, 0), (EDGE, self._tally.top)) if (x == bound).any()
+            place
+            for place, bound in ((-EDGE, 0), (EDGE, self._tally.top))
+            if 0 < np.mean(x == bound) < 1
         ]
 
     def link_normal(self, conjugate: Solution) -> Solution:
