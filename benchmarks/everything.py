@@ -31,19 +31,25 @@ def make_frame(n):
     hits = rng.binomial(trials.astype(int), 1 / (1 + np.exp(3 - theta / 4)))
     columns = {"estimate": rng.normal(theta, se), "se": se, "again": rng.normal(theta, se), "z": z}
     labels = {"group": group.astype(str), "kind": np.array(list("abcd"))[group % 4]}
-    return pl.DataFrame(labels | columns | {"hits": hits, "trials": trials})
+    return pl.DataFrame(
+        labels
+        | columns
+        | {"hits": hits, "trials": trials, "years": trials * rng.uniform(0.95, 1.05, n)}
+    )
 
 
 def features(frame, folder):
     """Each feature's Python call and command line; None where it has no such form."""
     n, shrink = len(frame), partial(sw.shrink, "estimate", "se", data=frame)
     rates = partial(sw.shrink_rates, "hits", "trials", data=frame)
+    events = partial(sw.shrink_counts, "hits", "years", data=frame)
     means = partial(sw.shrink_means, "estimate", "group", data=frame)
     check = partial(sw.check, "estimate", "se", "again", data=frame)
     y, blur, m = frame["estimate"].to_numpy(), ndimage.gaussian_filter1d, theory.HarmonicPrior(n)
     shrink().save(folder / "prior.json")
     run = "shrink FILE"
     counts = f"{run} --successes hits --trials trials"
+    poisson = f"{run} --observed hits --exposure years"
     table = {
         name: (partial(shrink, method=name), f"{run} --method {name}")
         for name in sw.methods.BY_NAME
@@ -57,12 +63,15 @@ def features(frame, folder):
         "cov": (partial(shrink, cov=np.diag(frame["se"] ** 2)) if n < 5000 else None, None),
         "rates": (rates, counts),
         "rates, groups": (partial(rates, groups="group"), f"{counts} --groups group"),
+        "counts": (events, poisson),
+        "counts, groups": (partial(events, groups="group"), f"{poisson} --groups group"),
         "means": (means, f"{run} --value estimate --unit group"),
         "intervals, lfsr": (lambda: shrink().to_frame(), f"{run} -o out.parquet"),
         "  with size": (lambda: shrink(size="trials").to_frame(), None),
         "  with groups": (lambda: shrink(groups="group").to_frame(), None),
         "  of normal": (lambda: shrink(method="normal").to_frame(), None),
         "  of rates": (lambda: rates().to_frame(), None),
+        "  of counts": (lambda: events().to_frame(), None),
         "robust": (lambda: shrink().robust_interval(), f"{run} --robust"),
         "ranks": (lambda: shrink().ranks(), f"{run} --ranks"),
         "best": (lambda: shrink().prob_best(), f"{run} --best"),

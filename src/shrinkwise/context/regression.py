@@ -144,7 +144,7 @@ def _settled(
         return reml.fit_spreads(tangent(None))
     center, spreads = np.full(len(usable), likelihood.overall_link), None
     for step in range(MOST_RELINEARISATIONS):
-        working = reml.fit_spreads(tangent(center), spreads, tolerance=SETTLED)
+        working = reml.fit_spreads(tangent(center), spreads, SETTLED * max(1, len(usable) / 20_000))
         assert isinstance(working, Independent)
         move, spreads = units.restore(working.center) - center, working.spreads
         error = units.unit**2 * (working.center_variance + 1e-12)

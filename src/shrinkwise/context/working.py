@@ -100,7 +100,7 @@ class Working(ABC):
     def projected(self) -> Floats:
         return self.project(self.x)
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
         constant = self.rows.used.sum() * np.log(2 * np.pi)
         return float(-(constant + self.log_determinant + self.x @ self.projected) / 2)
@@ -114,9 +114,9 @@ class Working(ABC):
         """(∂V/∂spread)Px, for each spread."""
         if self.rows.groups is None:
             return self.projected[None]
-        return np.array([self.projected, self.rows.by_group(self.projected)[self.rows.groups]])
+        return np.array([self.projected, self.rows.by_group(self.projected).take(self.rows.groups)])
 
-    @property
+    @cached_property
     def score(self) -> Floats:
         """The gradient of the restricted likelihood in the spreads."""
         used_up = [np.sum(self.whitened**2)]
@@ -141,19 +141,19 @@ class Independent(Working):
 
     def _within(self, values: Floats) -> Floats:
         groups = self.rows.groups
-        return values if groups is None else values - self.group_means(values)[..., groups]
+        return values if groups is None else values - self.group_means(values).take(groups, axis=-1)
 
     def solve(self, values: Floats) -> Floats:
         return self.w * self._within(values)
 
     @property
     def log_determinant(self) -> float:
-        total = -np.log(self.w[self.rows.used]).sum()
+        total = -np.log(self.w + ~self.rows.used).sum()
         if self.rows.groups is not None:
             total += np.log1p(self.spreads[1] * self.group_precision).sum()
         return float(total)
 
-    @property
+    @cached_property
     def traces(self) -> list[float]:
         if self.rows.groups is None:
             return [self.w.sum()]

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -28,40 +28,50 @@ class Scored:
 
 
 def score(model: Model, placed: Placed) -> Scored:
-    blocks = [placed.take(rows) for rows in _slices(len(placed.columns), BLOCK_ROWS)]
-    with serial_blas:
-        parts = in_threads(partial(_of_block, model), blocks)
-    estimate, sd = (np.concatenate([getattr(p, k) for p in parts]) for k in ("estimate", "sd"))
-    sums, columns, unit = (
-        reduce(operator.add, (p.sums for p in parts)),
-        placed.columns,
-        model.units.unit,
-    )
+    columns, unit = placed.columns, model.units.unit
+    if (kinds := model.likelihood.distinct(placed.seen)) is not None:
+        (first, place), weight = kinds, columns.loss_weights(columns.usable)
+        distinct = Placed.plain(replace(columns.take(first), weights=sums_by(place, weight)))
+        once = _in_blocks(model, distinct, sums_by(place, weight**2))
+        return Scored(once.estimate[place], once.sd[place], once.se[place], once.sums)
+    scored = _in_blocks(model, placed, None)
+    if placed.cov is None and placed.shared is None:
+        return scored
+    sums, weight = scored.sums, columns.loss_weights(columns.usable)
     if placed.cov is not None and placed.covariance is not None:
-        shift = np.where(columns.usable, estimate - columns.x, 0) / unit
-        matrices = placed.cov / unit**2, placed.covariance / unit**2
-        sums = sums.with_matrices(shift, *matrices, columns.loss_weights(columns.usable))
+        shift = np.where(columns.usable, scored.estimate - columns.x, 0) / unit
+        sums = sums.with_matrices(shift, placed.cov / unit**2, placed.covariance / unit**2, weight)
     elif placed.shared is not None:
-        weight = columns.loss_weights(columns.usable)
         sums = sums.with_groups(placed.shared.loading / unit, placed.shared.groups, weight)
-    se = np.concatenate([p.se for p in parts]) if model.likelihood.link_name else columns.se
-    return Scored(estimate, sd, se, sums)
+    return replace(scored, sums=sums)
 
 
 def plain_sums(model: Model, columns: Columns) -> LossSums:
-    return _of_block(model, Placed.plain(columns)).sums
+    return score(model, Placed.plain(columns)).sums
+
+
+def _in_blocks(model: Model, placed: Placed, square_weight: Floats | None) -> Scored:
+    """Where a row stands for several, `square_weight` is the sum of their squared weights."""
+
+    def of_block(rows: slice) -> Scored:
+        return _of_block(
+            model, placed.take(rows), None if square_weight is None else square_weight[rows]
+        )
+
+    step = min(BLOCK_ROWS, 32 * model.rule.rows_at_once)
+    with serial_blas:
+        parts = in_threads(of_block, _slices(len(placed.columns), step))
+    estimate, sd = (np.concatenate([getattr(p, k) for p in parts]) for k in ("estimate", "sd"))
+    se = np.concatenate([p.se for p in parts]) if model.likelihood.link_name else placed.columns.se
+    return Scored(estimate, sd, se, reduce(operator.add, (part.sums for part in parts)))
 
 
 def _slices(rows: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, rows, step)]
 
 
-def _of_block(model: Model, placed: Placed) -> Scored:
+def _of_block(model: Model, placed: Placed, square_weight: Floats | None) -> Scored:
     columns, block, unit = placed.columns, model.standardise(placed.seen), model.units.unit
-    kinds, square_weight = model.likelihood.distinct(placed.seen), block.weight**2
-    if kinds is not None:
-        weight, square_weight = (sums_by(kinds[1], w) for w in (block.weight, square_weight))
-        block = replace(block.take(kinds[0]), weight=weight)
     by_row, sums = np.empty((3, len(block))), []
     for rows in _slices(len(block), model.rule.rows_at_once):
         chunk = block.take(rows)
@@ -70,8 +80,10 @@ def _of_block(model: Model, placed: Placed) -> Scored:
         else:
             inner, posterior = _in_context(model, placed.take(rows), chunk)
         by_row[:, rows] = inner.shift, posterior.variance + posterior.fit_variance, posterior.noise
-        sums.append(LossSums.of(chunk, posterior, square_weight[rows]))
-    shift, variance, noise = by_row if kinds is None else by_row[:, kinds[1]]
+        sums.append(
+            LossSums.of(chunk, posterior, None if square_weight is None else square_weight[rows])
+        )
+    shift, variance, noise = by_row
     estimate, sd = model.estimate(placed.seen, shift), unit * np.sqrt(np.maximum(variance, 0))
     if placed.lift is not None:
         estimate = placed.lift.base + placed.lift.gain * estimate

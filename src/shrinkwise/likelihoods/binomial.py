@@ -109,7 +109,9 @@ class BetaUpdate(ConjugateUpdate):
     def log_marginals(self) -> Floats:
         k, n, (up, down, both) = self.block.count, self.block.exposure, self._remainders(0)
         misfit = deviance(k, n * self.means) + deviance(self.failures, n * self.rests)
-        return up + down - both - misfit - np.add(*self._misfits)
+        up += down - both
+        misfit += np.add(*self._misfits)
+        return up - misfit
 
     def log_peaks(self) -> Floats:
         return np.array([1, 1, -1]) @ peak(

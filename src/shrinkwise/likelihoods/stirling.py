@@ -31,20 +31,20 @@ def _series(z: Floats, order: int) -> Floats:
 
 def _error(z: Floats, order: int) -> Floats:
     """z^order times that derivative of δ."""
-    values = _series(np.maximum(z, SERIES_FROM), order)
-    small = z < SERIES_FROM
-    if small.any():
-        z = z[small]
-        if order == 0:
-            values[small] = gammaln(z) - (z - 0.5) * np.log(z) + z - 0.5 * np.log(2 * np.pi)
-        elif order == 1:
-            values[small] = z * (digamma(z) - np.log(z)) + 0.5
-        else:  # SciPy's trigamma is slow, so climb to where the series holds.
-            far = z + SERIES_FROM
-            trigamma = (_series(far, 2) + 0.5 + far) / far**2
-            for step in range(1, int(SERIES_FROM)):
-                trigamma += 1 / (z + step) ** 2
-            values[small] = z * z * trigamma + 0.5 - z
+    if z.min(initial=np.inf) >= SERIES_FROM:
+        return _series(z, order)
+    values, small = _series(np.maximum(z, SERIES_FROM), order), z < SERIES_FROM
+    z = z[small]
+    if order == 0:
+        values[small] = gammaln(z) - (z - 0.5) * np.log(z) + z - 0.5 * np.log(2 * np.pi)
+    elif order == 1:
+        values[small] = z * (digamma(z) - np.log(z)) + 0.5
+    else:  # SciPy's trigamma is slow, so climb to where the series holds.
+        far = z + SERIES_FROM
+        trigamma = (_series(far, 2) + 0.5 + far) / far**2
+        for step in range(1, int(SERIES_FROM)):
+            trigamma += 1 / (z + step) ** 2
+        values[small] = z * z * trigamma + 0.5 - z
     return values
 
 
@@ -62,10 +62,13 @@ def remainder(shape: Floats, end: Floats, order: int = 0) -> Floats:
 
 def deviance(count: Floats, mean: Floats) -> Floats:
     """count·log(count/mean) + mean − count, which is the mean where the count is 0."""
-    count = np.maximum(count, NEARLY_0)
+    count = count + NEARLY_0
     ratio = mean / count
-    ratio += 1e-300
-    return count * (ratio - 1 - np.log(ratio))
+    logs = np.log(ratio)
+    ratio -= 1
+    ratio -= logs
+    ratio *= count
+    return ratio
 
 
 def peak(count: Floats) -> Floats:

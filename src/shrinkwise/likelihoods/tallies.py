@@ -178,7 +178,7 @@ class Tally(Likelihood):
 
     @property
     def arrays_per_atom(self) -> int:
-        return 4
+        return 2
 
     def typical_row(self, points: Block, log_se: float) -> tuple[Block, float]:
         assert isinstance(points, CountBlock)

@@ -25,7 +25,10 @@ BY_SE_WEIGHT = -1.8
 # The same for counts, on the tuning shapes of benchmarks/count_shapes.py.
 NEARLY_SYMMETRIC_SD = 0.2  # A narrower beta or gamma is already about normal on the link scale.
 LINK_NORMAL_WEIGHT = -3.2
-EDGE_WEIGHT, COUNT_LATTICE_WEIGHT, COUNT_LATTICE_PER_LOG_ROW = -1.2, -6.5, -2.5
+EDGE_WEIGHT, COUNT_LATTICE_WEIGHT, COUNT_LATTICE_PER_LOG_ROW = -1.2, -6.0, -2.5
+COARSE, FINE_WEIGHT, FINE_TRIFLES = 0.3, -0.5, 8
+# A dearer prior must gain this much log-likelihood a row, which is under 0.1% of the raw error.
+TRIFLE_A_ROW = 1e-4
 TREND_IN_DOUBT = 3
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
 DEPENDENCE_HALF_TRUSTED = 10
@@ -87,40 +90,55 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
 
 
 def _for_counts(fitter: RateFitter) -> Iterator[Candidate]:
-    """A beta or gamma, with strays, with a longer tail, with mass at a bound; a lattice; trends."""
-    simple = flat_candidates(fitter)
+    """Priors with few atoms, then lattices, then trends in size."""
+    simple, rows = _simple_for_counts(fitter), fitter.sample.rows
+    yield from simple
+    best, trifle = best_of(simple), TRIFLE_A_ROW * rows
+    weight = COUNT_LATTICE_WEIGHT + COUNT_LATTICE_PER_LOG_ROW * np.log(rows / 400) - trifle
+    fineness, lattice = COARSE, _charged(fitter.lattice(COARSE), weight, fitter)
+    yield lattice
+    if lattice.evidence > best.evidence - TREND_IN_DOUBT:
+        fine = _charged(fitter.lattice(1), weight + FINE_WEIGHT - FINE_TRIFLES * trifle, fitter)
+        yield fine
+        if fine.evidence > lattice.evidence:
+            fineness, lattice, weight = 1, fine, weight + FINE_WEIGHT - FINE_TRIFLES * trifle
+    if not (trends := size_trends(fitter.sample)):
+        return
+    # Trends are dear, a lattice's most of all, so score tests first show what they could gain.
+    terms, simpler = [trend for trend, _ in trends], best.solution
+    bar = max(best.evidence, lattice.evidence) - TREND_IN_DOUBT
+    gains = gains_from(simpler, terms)
+    lattice_gains = gains_from(lattice.solution, terms) if lattice.evidence > bar else None
+    for k, (trend, extra) in enumerate(trends):
+        extra -= trifle * (k + 1)
+        if (
+            max(best.evidence + gains[k], lattice.evidence + (lattice_gains or gains)[k]) + extra
+            < bar
+        ):
+            continue
+        simpler = fitter.freed(simpler, trend)
+        found = [Candidate(simpler, best.log_weight + extra)]
+        bar = max(bar, found[0].evidence - TREND_IN_DOUBT)
+        gain = simpler.objective - best.solution.objective
+        if lattice.evidence + extra + max(gain, (lattice_gains or gains)[k]) > bar:
+            found.append(
+                _charged(fitter.lattice(fineness, trend, simpler.values), weight + extra, fitter)
+            )
+            bar = max(bar, found[1].evidence - TREND_IN_DOUBT)
+        yield from found
+
+
+def _simple_for_counts(fitter: RateFitter) -> list[Candidate]:
+    """A beta or gamma: alone, with strays, with a longer tail, and with mass at each bound."""
+    simple, rows = flat_candidates(fitter), fitter.sample.rows
     if simple[0].solution.values[Term.SPREAD] > np.log(NEARLY_SYMMETRIC_SD):
         simple.append(Candidate(fitter.link_normal(simple[0].solution), LINK_NORMAL_WEIGHT))
     for edge in fitter.edges:
         best = best_of(simple)
         solution = fitter.with_edge(best.solution, edge)
-        charge = edge_charge(fitter.sample.rows * solution.weights[-1], fitter.sample.rows)
+        charge = edge_charge(rows * solution.weights[-1], rows)
         simple.append(Candidate(solution, best.log_weight + EDGE_WEIGHT - charge))
-    weight = COUNT_LATTICE_WEIGHT + COUNT_LATTICE_PER_LOG_ROW * np.log(fitter.sample.rows / 400)
-    best, lattice = best_of(simple), _charged(fitter.lattice(1), weight, fitter)
-    yield from (*simple, lattice)
-    if not (trends := size_trends(fitter.sample)):
-        return
-    # Trends are dear, a lattice's most of all, so score tests first show what they could gain.
-    terms, bar = (
-        [trend for trend, _ in trends],
-        max(best.evidence, lattice.evidence) - TREND_IN_DOUBT,
-    )
-    gains = lattice_gains = gains_from(best.solution, terms)
-    if lattice.evidence > bar:
-        lattice_gains = gains_from(lattice.solution, terms)
-    simpler = best.solution
-    for (trend, extra), gain, lattice_gain in zip(trends, gains, lattice_gains, strict=True):
-        if max(best.evidence + gain, lattice.evidence + lattice_gain) + extra < bar:
-            continue
-        simpler = fitter.freed(simpler, trend)
-        found = [Candidate(simpler, best.log_weight + extra)]
-        bar = max(bar, found[0].evidence - TREND_IN_DOUBT)
-        gain = max(lattice_gain, simpler.objective - best.solution.objective)
-        if lattice.evidence + gain + extra > bar:
-            found.append(_charged(fitter.lattice(1, trend, simpler.values), weight + extra, fitter))
-            bar = max(bar, found[1].evidence - TREND_IN_DOUBT)
-        yield from found
+    return simple
 
 
 def _charged(lattice: Solution, weight: float, fitter: Fitter) -> Candidate:

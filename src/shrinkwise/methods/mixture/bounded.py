@@ -27,7 +27,7 @@ TOLERANCE = 1e-4  # Looser than for estimates, since counts move in whole steps.
 EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
 FAR_ABOVE = 100
 LINK_NORMAL = np.arange(-3.0, 4.0)
-FINEST_STEP = 0.2  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
+FINEST_STEP = 0.18  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
 
 
 def fitter_for(sample: Sample, penalty: float = 1.0) -> Fitter:
@@ -179,10 +179,9 @@ class RateFitter(Fitter):
         """With rare events, a few se is many times the typical rate. Pseudo-rows stay nearer."""
         return float((super()._lattice_reach ** -2 + 0.25 / self._information) ** -0.5)
 
-    @property
-    def _lattice_step(self) -> float:
+    def _lattice_step(self, fineness: float) -> float:
         """No finer than the error of the centres that the context gives."""
-        step = self._se[1] * max(4 * max(self.sample.rows, 40) ** -0.4, FINEST_STEP)
+        step = self._se[1] * max(1.7 * max(self.sample.rows, 40) ** -0.4, FINEST_STEP) / fineness
         variance = self._points.center_variance
         if variance is None:
             return step

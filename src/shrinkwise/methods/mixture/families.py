@@ -154,8 +154,8 @@ class Fitter:
         margin = 3 * np.minimum(se, self._se[2])
         limit = _demanded(residual, se) + margin
         place = np.clip(residual, -limit, limit)
-        step = self._lattice_step / fineness
-        growth = LATTICE_GROWTH / max(fineness, 1)
+        step = self._lattice_step(fineness)
+        growth = LATTICE_GROWTH / fineness
         while len(index := _covered(place, margin, step, growth)) > MOST_LATTICE_POINTS * fineness:
             step, growth = 1.5 * step, 1.2 * growth
         means = step / growth * np.sinh(growth * index)
@@ -174,9 +174,8 @@ class Fitter:
     def _lattice_reach(self) -> float:
         return 2 * PSEUDO_REACH
 
-    @property
-    def _lattice_step(self) -> float:
-        return self._se[1] * max(self.resolution, 0.1)
+    def _lattice_step(self, fineness: float) -> float:
+        return self._se[1] * max(self.resolution, 0.1) / fineness
 
     def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:
         """The places and spacings of the atoms that are not pinned, in typical se."""
