@@ -41,6 +41,11 @@ def error(fit, theta):
     return np.sum((fit.estimate - theta) ** 2)
 
 
+def loss_figures(loss):
+    """Those that it has: rates have no unbiased one."""
+    return {name: value for name, value in loss.items() if value is not None}
+
+
 def sure_by_differences(rule, x, se, weights=1.0, cov=None):
     """SURE of `rule`, a function from x to estimates, by central differences."""
     cov = np.diag(se**2) if cov is None else cov

@@ -15,7 +15,7 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
-from support import run, simulate
+from support import loss_figures, run, simulate
 
 import shrinkwise as sw
 from shrinkwise.files import partitions
@@ -48,7 +48,7 @@ def assert_same(result, loss, fit):
     assert result["id"].equals(expected["id"])
     assert result["status"].equals(expected["status"])
     assert_allclose(result[ADDED].to_numpy(), expected[ADDED].to_numpy(), rtol=1e-6, atol=1e-6)
-    assert loss == pytest.approx(fit.loss.to_dict(), rel=1e-6)
+    assert loss_figures(loss) == pytest.approx(loss_figures(fit.loss.to_dict()), rel=1e-6)
 
 
 def read(path):
@@ -107,6 +107,24 @@ def test_a_lazy_frame(tmp_path):
         fit.ranks()
     with pytest.raises(sw.InputError, match="cov needs all rows"):
         sw.shrink("estimate", data=frame.lazy(), cov=np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("verb", "flags"),
+    [
+        (sw.shrink_rates, "--successes k --trials m"),
+        (sw.shrink_counts, "--observed k --exposure m"),
+    ],
+)
+def test_counts_stream(verb, flags, capsys, tmp_path):
+    rng, frame = np.random.default_rng(0), make_frame(5000).select("id")
+    m = rng.integers(0, 200, 5000)
+    frame = frame.with_columns(m=m, k=rng.binomial(m, rng.choice([0, 0.1, 0.4], 5000)))
+    folder, fit = write_folder(frame, tmp_path / "in"), verb("k", "m", data=frame)
+    out = run(capsys, "shrink", folder, *flags.split(), "-o", tmp_path / "out.csv", "--json")[1]
+    assert_same(read(tmp_path / "out.csv"), json.loads(out)["loss"], fit)
+    lazy = verb("k", "m", data=pl.scan_parquet(folder))
+    assert_same(lazy.to_frame().collect(), lazy.loss.to_dict(), fit)
 
 
 def test_what_cannot_stream_says_so_and_works_in_memory(capsys, tmp_path):

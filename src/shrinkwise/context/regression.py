@@ -8,7 +8,7 @@ import numpy as np
 from shrinkwise.context import reml
 from shrinkwise.context.centers import Centers, Prediction
 from shrinkwise.context.design import Design
-from shrinkwise.context.outliers import ordinary_rows
+from shrinkwise.context.outliers import explained_rows, ordinary_rows
 from shrinkwise.context.working import Correlated, Independent, Working, WorkingRows, standard
 from shrinkwise.core.arrays import Floats, Mask
 from shrinkwise.likelihoods.interface import Likelihood
@@ -66,9 +66,7 @@ class Context:
         if narrow.dropped != design.dropped or narrow.levels != design.levels:
             return fitted(usable, design)  # A covariate sets the far rows apart, and explains them.
         first = fitted(used, narrow)
-        explained = ordinary_rows(
-            likelihood, columns, units.restore(first.prediction.cavity.center)
-        )
+        explained = usable & explained_rows(first.prediction.cavity, first.working.spreads[0])
         if (explained <= used).all():
             return first
         return fitted(used | explained, Design.of(covariates, used | explained, design.intercept))

@@ -170,6 +170,8 @@ class BetaUpdate(ConjugateUpdate):
         gap = x * ((lower - x) ** 2 - lower * (estimate - lower))
         gap += (1 - x) * ((upper - x) ** 2 - upper_rest * (rest - upper_rest))
         gap += product * (2 * (upper - lower) - 1 / np.maximum(n - 1, 1))
+        # The prior's share of each estimate, and so the gap, falls a little with the last trial.
+        gap *= np.maximum(1 - column_dots(share, 1 / self.total), 0) ** 2
         noise = np.maximum(estimate * rest - variance, 1e-9 * estimate * rest) / np.maximum(n, 1)
         return noise, np.where(n > 1, gap, 0) - ((estimate - x) ** 2 + variance - noise)
 

@@ -5,21 +5,20 @@ proportional to 1/V. A likelihood gives derivatives in Î· and in the sharpness Î
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, column_dots
 from shrinkwise.core.posterior import Posterior
 from shrinkwise.core.rate_laws import RateMixture
-from shrinkwise.likelihoods.interface import LEAST_LOG_DENSITY, Atoms, Response, Update
+from shrinkwise.likelihoods.interface import LEAST_LOG_DENSITY, Atoms, Response, Uncertainty, Update
 from shrinkwise.rows.block import Block
 
 EDGE = 90.0  # An atom this far out on the link scale is a point mass at the bound.
 VARIANCES = (1e-17, 1e9)
+WIDEST_BY_FIT = 4.0  # On the link scale. Much more would pile the atom's mass at a bound.
 UNSEEN_EVENTS = (
     0.15  # A rate that gives a typical row fewer events than this cannot be told from 0.
 )
@@ -171,14 +170,21 @@ class ConjugateUpdate(Update):
             posterior, 1.0, by_mass, by_place, variance_by_mass @ block.weight, weighted
         )
 
-    def law(self, blur: float, fit_variance: Callable[[], Floats], point_mass: bool) -> RateMixture:
-        """Widened on the link scale, so that an atom near a bound stays inside it."""
-        share, slopes = self._share, np.maximum(self.link_slopes(), 1e-100)
-        extra: Any = fit_variance() / column_dots(share, slopes * slopes)
+    def law(self, blur: float, uncertainty: Uncertainty, point_mass: bool) -> RateMixture:
+        """Widened on the link scale, so that an atom near a bound stays inside it.
+
+        Each atom gets only the uncertainty of its own place: that of the weights would smear a
+        narrow atom for the sake of a far one.
+        """
+        share, slopes, extra = self._share, np.maximum(self.link_slopes(), 1e-100), np.zeros(1)
+        if (places := uncertainty.of_places()).any():
+            center, spread = self._chained(self.moment_slopes(0 * slopes)[0], 2)
+            cross = center * (center * places[0, 0] + 2 * spread * places[0, 1])
+            extra = np.clip((cross + spread**2 * places[1, 1]) / slopes**2, 0, WIDEST_BY_FIT)
         if blur:
             exposure = self.typical_exposure + blur * self.block.exposure
-            extra = extra + self.pooling() ** 2 * blur / (slopes * exposure)
+            extra = extra + self.pooling() ** 2 * blur / (slopes * exposure + blur)
         # A prior with no blur is taken at its word, also about rates too small to see.
         at_bounds = np.array([self.block.count == 0, self.block.x == 1])
         unseen = at_bounds * (bool(blur) * UNSEEN_EVENTS / self.typical_exposure)
-        return self.widened(share, np.minimum(extra, 1e6), unseen)
+        return self.widened(share, extra, unseen)

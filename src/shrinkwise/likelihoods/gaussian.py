@@ -1,6 +1,5 @@
 """Estimates with known standard errors: x ~ N(θ, se²). Atoms are normal."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -18,6 +17,7 @@ from shrinkwise.likelihoods.interface import (
     Likelihood,
     Response,
     Split,
+    Uncertainty,
     Update,
 )
 from shrinkwise.rows.block import NO_INFORMATION, Block, Units
@@ -108,8 +108,8 @@ class Gaussian(Likelihood):
     def update(self, block: Block, atoms: Atoms) -> Update:
         return NormalUpdate(block, atoms, block.variance)
 
-    def evened(self, columns: Columns, center: Floats | None = None) -> tuple[Floats, Floats]:
-        return columns.x if center is None else columns.x - center, columns.se
+    def evened(self, columns: Columns) -> tuple[Floats, Floats]:
+        return columns.x, columns.se
 
     def linearised(
         self, columns: Columns, center: Floats | None, steadying: float
@@ -205,9 +205,7 @@ class NormalUpdate(Update):
         variance_by_mass = weighted @ counted - share @ (counted * second)
         return Response(posterior, noise, moved, by_place, variance_by_mass, variance_by_place)
 
-    def law(
-        self, blur: float, fit_variance: Callable[[], Floats], point_mass: bool
-    ) -> NormalMixture:
+    def law(self, blur: float, uncertainty: Uncertainty, point_mass: bool) -> NormalMixture:
         block, atoms = self.block, self.atoms
         kept, weights = atoms.variance * self.precision, self.density / self.density.sum(axis=0)
         if point_mass:  # Its mean must come out exactly.
@@ -215,7 +213,7 @@ class NormalUpdate(Update):
         else:
             means = block.x - self.noise * self.score
         blurred: Any = blur * block.variance / (blur + block.variance)
-        variances = kept * self.noise + (1 - kept) ** 2 * blurred + fit_variance()
+        variances = kept * self.noise + (1 - kept) ** 2 * blurred + uncertainty.of_estimates()
         if point_mass:
             variances[~atoms.variance.any(axis=1)] = 0
         return NormalMixture(weights, means, np.sqrt(variances))

@@ -55,6 +55,18 @@ class Response(NamedTuple):
     variance_by_place: list[Any]
 
 
+class Uncertainty(NamedTuple):
+    """What is not known of a fitted prior, at some rows. Each is worked out only if asked for."""
+
+    #: The variance that it adds to each estimate.
+    of_estimates: Callable[[], Floats]
+    #: The covariance of each row's centre and log spread, as an array (2, 2, rows).
+    of_places: Callable[[], Floats]
+
+
+CERTAIN = Uncertainty(lambda: np.zeros(1), lambda: np.zeros((2, 2, 1)))
+
+
 class Update(ABC):
     """Bayes's rule for each atom at each row, as arrays of shape (components, rows).
 
@@ -78,7 +90,7 @@ class Update(ABC):
         """With that many of the responses to the centre and the spread. It uses the update up."""
 
     @abstractmethod
-    def law(self, blur: float, fit_variance: Callable[[], Floats], point_mass: bool) -> Law:
+    def law(self, blur: float, uncertainty: Uncertainty, point_mass: bool) -> Law:
         """The components' posteriors, widened by the prior's `blur` and the fit's uncertainty.
 
         With `point_mass`, an atom of no width stays exact.
@@ -205,8 +217,8 @@ class Likelihood(ABC):
     def update(self, block: Block, atoms: Atoms) -> Update: ...
 
     @abstractmethod
-    def evened(self, columns: Columns, center: Floats | None = None) -> tuple[Floats, Floats]:
-        """Raw values, less any `center`, and their se on a scale where se does not follow θ."""
+    def evened(self, columns: Columns) -> tuple[Floats, Floats]:
+        """Raw values and their se on a scale where se does not follow θ."""
 
     @abstractmethod
     def linearised(

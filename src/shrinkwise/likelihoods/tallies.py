@@ -202,10 +202,9 @@ class Tally(Likelihood):
         _, first, place = np.unique(keys, return_index=True, return_inverse=True)
         return first, place
 
-    def evened(self, columns: Columns, center: Floats | None = None) -> tuple[Floats, Floats]:
+    def evened(self, columns: Columns) -> tuple[Floats, Floats]:
         count, exposure = self._counts(columns)
-        origin = 0 if center is None else self.even(self._rate_at(center))
-        return self.even(count / exposure) - origin, exposure**-0.5
+        return self.even(count / exposure), exposure**-0.5
 
     def steadying(self, columns: Columns, coefficients: int) -> float:
         """Half an event a coefficient in all, so a level with no events has a finite centre."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.errors import InputError, tail_probability
@@ -14,6 +14,7 @@ from shrinkwise.engine.joint import Joint, chunks
 MOST_DRAWN_VALUES = 200_000_000
 VALUES_AT_ONCE = 4_000_000
 DRAWS = 4000
+LEAST_POOL = 32
 RANKED_SAMPLE, RANKED_ENDS = 50_000, 900
 RANKED_BY_DRAWS = 2000  # Rows. Beyond this the other rows act as one known distribution.
 
@@ -60,10 +61,21 @@ def draw(joint: Joint, rows: Indices, count: int, rng: np.random.Generator) -> F
         common = common @ shared.factor
         if by_group is not None:
             common += shared.loading * by_group[:, places[k]]
-        own = law.draw(count, np.random.default_rng(seeds[k])) - mean
-        return (
-            mean + np.sqrt(np.maximum(1 - share, 0)) * own + common / np.sqrt(np.maximum(share, 1))
-        )
+        generator, apart = np.random.default_rng(seeds[k]), np.sqrt(np.maximum(1 - share, 0))
+        common /= np.sqrt(np.maximum(share, 1))
+        values = mean + apart * (law.draw(count, generator) - mean) + common
+        # Near a bound a normal error would cross it, so there it only picks among the row's draws.
+        sd, (low, high) = np.sqrt(variance), joint.bounds
+        near = np.flatnonzero((np.minimum(mean - low, high - mean) < 3 * sd) & (share > 0))
+        if len(near):
+            pool = np.sort(law.take(near).draw(max(count, LEAST_POOL), generator), axis=0)
+            z = (
+                apart[near] * generator.standard_normal((count, len(near)))
+                + common[:, near] / sd[near]
+            )
+            place = np.minimum(len(pool) * ndtr(z), len(pool) - 1).astype(np.intp)
+            values[:, near] = np.take_along_axis(pool, place, axis=0)
+        return values
 
     return np.clip(np.hstack(in_threads(of_part, range(len(parts)))), *joint.bounds)
 

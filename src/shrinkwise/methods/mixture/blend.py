@@ -22,8 +22,10 @@ from shrinkwise.rows import lookup
 from shrinkwise.rows.block import Block, Units
 
 LEAST_SHARE = 5e-4
+TREND_IN_DOUBT = 3  # A dear fit is tried if cheap ones put it within this of the best evidence.
 #: Each trend in size, with the log of its prior weight and the rows that it needs.
 SIZE_TRENDS = ((LINEAR, -4.3, 20), (CURVED, -7.5, 30))
+FEWEST_APART = 2.5  # The effective number of rows whose size differs. Fewer make no trend.
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,11 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def size_trends(sample: Sample) -> list[tuple[Terms, float]]:
-    if sample.points.log_size is None:
+    points = sample.points
+    if points.log_size is None:
+        return []
+    squares = (points.log_size - np.average(points.log_size, weights=points.weight)) ** 2
+    if (points.weight @ squares) ** 2 < FEWEST_APART * (points.weight @ squares**2):
         return []
     return [(trend, weight) for trend, weight, rows in SIZE_TRENDS if sample.rows >= rows]
 

@@ -22,7 +22,7 @@ from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_
 RIDGE = (0, 0.1, 0.1, 0, 0, 24, 64)
 # Variances on the link scale. Where the rows cannot tell, the prior's stays near these: a far
 # larger one would claim that nearly all true rates are 0. A U-shaped beta needs more than 4.
-SMALL_VARIANCE, LARGE_VARIANCES = 0.5, {"binomial": 8.0, "poisson": 0.3}
+SMALL_VARIANCE, LARGE_VARIANCES = 0.5, {"binomial": 8.0, "poisson": 0.25}
 TOLERANCE = 1e-4  # Looser than for estimates, since counts move in whole steps.
 EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
 FAR_ABOVE = 100

@@ -7,7 +7,7 @@ import numpy as np
 from shrinkwise.core.arrays import Floats, column_dots
 from shrinkwise.core.laws import Law
 from shrinkwise.core.posterior import Posterior
-from shrinkwise.likelihoods.interface import Likelihood, Update
+from shrinkwise.likelihoods.interface import CERTAIN, Likelihood, Uncertainty, Update
 from shrinkwise.methods.mixture.anchor import Anchoring
 from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.solver import Solution, inverse_root
@@ -81,12 +81,19 @@ class MixturePrior:
     def distribution(self, block: Block) -> Law:
         """The atoms' posteriors, each widened by the uncertainty of the fit and by its blur."""
         update = self.update(block)
-        return update.law(
-            self.family.blur,
+        uncertainty = Uncertainty(
             lambda: self._posterior(update, block).fit_variance,
-            self.has_point_mass,
+            lambda: self._places_covariance(block),
         )
+        return update.law(self.family.blur, uncertainty, self.has_point_mass)
+
+    def _places_covariance(self, block: Block) -> Floats:
+        by_term = np.zeros((2, len(self.free), len(block)))
+        for row, term in enumerate(self.free):
+            by_term[int(term >= Term.SPREAD), row] = basis(block, term)
+        root = self.directions[:, len(self.weights) :]
+        return np.einsum("atr,btr->abr", by_term, root.T @ root @ by_term)
 
     def at(self, empty: Block) -> Law:
         """The prior itself, as the posterior of rows that carry no information."""
-        return self.update(empty).law(0.0, lambda: np.zeros(len(empty)), point_mass=True)
+        return self.update(empty).law(0.0, CERTAIN, point_mass=True)

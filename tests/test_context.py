@@ -171,3 +171,47 @@ def test_by_fits_each_table_alone():
     fits = sw.by("m", sw.shrink, "x", "se", data=frame)
     assert_allclose(fits["b"].estimate, 1e4 * sw.shrink(X, SE).estimate, rtol=1e-6)
     assert list(fits["b"].ids) == list(range(40, 80))
+
+
+@pytest.mark.parametrize("method", ["auto", "normal"])
+def test_a_given_center_is_the_intercept(method):
+    x, se, theta = simulate(300, 3, 0.3)
+    z = np.random.default_rng(3).normal(5, 1, 300)
+    kind = np.where(np.arange(300) % 2, "b", "a")
+    trend = 2 * z + (kind == "b")
+    fit = sw.shrink(x + trend, se, covariates={"z": z, "kind": kind}, center=0, method=method)
+    assert_allclose(list(fit.prior.coefficients.values()), [0, 2, 1], atol=0.2)
+    assert fit.prior.coefficients["(intercept)"] == 0
+    assert error(fit, theta + trend) < 0.15 * fit.loss.raw
+
+
+@pytest.mark.parametrize(("rows", "method"), [(2, "auto"), (3, "james-stein")])
+def test_rows_that_stay_raw_keep_their_correlation(rows, method):
+    fit = sw.shrink([1, 3, 2][:rows], cov=0.1 * np.eye(rows) + 0.9, method=method)
+    assert fit.contrast([1, -1, 0][:rows]).sd == pytest.approx(0.2**0.5)
+    assert np.corrcoef(fit.draws(4000).T)[0, 1] == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_far_group_is_named_and_counted():
+    x, se, theta = simulate(300, 4, 0.5)
+    groups = np.arange(300) // 10
+    effects = np.random.default_rng(4).normal(size=30)[groups] + 100 * (groups == 0)
+    fit, rest = (sw.shrink((x + effects)[k:], se[k:], groups=groups[k:]) for k in (0, 10))
+    assert any(note.startswith("10 rows far from all the rest (1, 2, 3") for note in fit.notes)
+    assert fit.log_likelihood < rest.log_likelihood - 1000
+    assert fit.loss.interval()[0] < error(fit, theta + effects) < fit.loss.interval()[1]
+
+
+@pytest.mark.parametrize("covariate", ["category", "number"])
+def test_far_rows_that_a_covariate_explains_all_count(covariate):
+    x, se, theta = simulate(300, 5, 0.5)
+    z = np.append(
+        np.full(5, 500.0), np.zeros(295) if covariate == "category" else np.sin(range(295))
+    )
+    fit = sw.shrink(x + z, se, covariates=z.astype(str) if covariate == "category" else z)
+    assert not fit.notes
+    assert np.abs(fit.estimate - theta - z)[:5].max() < 1.5
+
+
+def test_context_that_goes_unused_is_noted():
+    assert "not used" in sw.shrink([1, 2], 1, groups=["a", "b"]).notes[1]

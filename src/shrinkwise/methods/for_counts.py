@@ -1,0 +1,86 @@
+"""The priors that `auto` blends for rates and Poisson counts.
+
+Each atom costs several gamma functions a row, so a dear prior is fitted only where it could count.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shrinkwise.methods.base import Sample
+from shrinkwise.methods.beta_gamma import flat_candidates
+from shrinkwise.methods.mixture.blend import TREND_IN_DOUBT, Candidate, best_of, size_trends
+from shrinkwise.methods.mixture.bounded import RateFitter
+from shrinkwise.methods.mixture.occam import charged, edge_charge
+from shrinkwise.methods.mixture.solver import gains_from
+from shrinkwise.methods.mixture.terms import Term
+
+# Log prior weights, against the beta's or the gamma's 0.
+LINK_NORMAL_WEIGHT, EDGE_WEIGHT = -3.5, -1.2
+LATTICE_WEIGHT, LATTICE_PER_LOG_ROW, FINE_WEIGHT = -6.0, -2.5, -0.5
+# What a lattice or a trend must gain in log-likelihood a row, and a fine lattice over a coarse one.
+# Less than that is worth a few thousandths of the raw error at most.
+TRIFLE, FINE_TRIFLE = 1e-4, 8e-4
+COARSE = 0.3
+NEARLY_SYMMETRIC_SD = 0.2  # A narrower beta or gamma is already about normal on the link scale.
+
+
+def count_candidates(sample: Sample) -> Iterator[Candidate]:
+    """Priors with few atoms, then lattices, then trends in size."""
+    fitter, rows = RateFitter(sample), sample.rows
+    simple: list[Candidate] = []
+    for candidate in _few_atoms(fitter, simple):
+        simple.append(candidate)
+        yield candidate
+    weight = LATTICE_WEIGHT + LATTICE_PER_LOG_ROW * np.log(rows / 400) - TRIFLE * rows
+    fineness, lattice = COARSE, charged(fitter.lattice(COARSE), weight, fitter)
+    yield lattice
+    if lattice.evidence > best_of(simple).evidence - TREND_IN_DOUBT:
+        fine_weight = weight + FINE_WEIGHT - FINE_TRIFLE * rows
+        yield (fine := charged(fitter.lattice(1), fine_weight, fitter))
+        if fine.evidence > lattice.evidence:
+            fineness, lattice, weight = 1, fine, fine_weight
+    if size_trends(sample):
+        yield from _trends(fitter, best_of(simple), lattice, fineness, weight)
+
+
+def _few_atoms(fitter: RateFitter, so_far: list[Candidate]) -> Iterator[Candidate]:
+    """A beta or gamma: alone, with strays, with a longer tail, and with mass at each bound."""
+    yield from flat_candidates(fitter)
+    plain, rows = so_far[0].solution, fitter.sample.rows
+    if plain.values[Term.SPREAD] > np.log(NEARLY_SYMMETRIC_SD):
+        yield Candidate(fitter.link_normal(plain), LINK_NORMAL_WEIGHT)
+    for edge in fitter.edges:
+        best = best_of(so_far)
+        solution = fitter.with_edge(best.solution, edge)
+        charge = edge_charge(rows * solution.weights[-1], rows)
+        yield Candidate(solution, best.log_weight + EDGE_WEIGHT - charge)
+
+
+def _trends(
+    fitter: RateFitter, simple: Candidate, lattice: Candidate, fineness: float, weight: float
+) -> Iterator[Candidate]:
+    """Score tests first show what each trend could gain."""
+    trends, solution = size_trends(fitter.sample), simple.solution
+    terms, bar = [t for t, _ in trends], max(simple.evidence, lattice.evidence) - TREND_IN_DOUBT
+    gains = gains_from(solution, terms)
+    # Such a test understates a large gain.
+    lattice_gains = (
+        1.5 * np.array(gains_from(lattice.solution, terms)) if lattice.evidence > bar else None
+    )
+    for k, (trend, extra) in enumerate(trends):
+        extra -= (k + 1) * TRIFLE * fitter.sample.rows
+        hope = gains[k] if lattice_gains is None else lattice_gains[k]
+        if max(simple.evidence + gains[k], lattice.evidence + hope) + extra < bar:
+            continue
+        solution = fitter.freed(solution, trend)
+        yield (found := Candidate(solution, simple.log_weight + extra))
+        bar = max(bar, found.evidence - TREND_IN_DOUBT)
+        if lattice_gains is None or found.evidence > lattice.evidence:
+            hope = max(hope, solution.objective - simple.solution.objective)
+        if lattice.evidence + hope + extra > bar:
+            found = charged(
+                fitter.lattice(fineness, trend, solution.values), weight + extra, fitter
+            )
+            yield found
+            bar = max(bar, found.evidence - TREND_IN_DOUBT)
