@@ -13,7 +13,7 @@ import polars as pl
 from timing import speed_table
 
 import shrinkwise as sw
-from shrinkwise.rows.cells import Cells
+from shrinkwise.engine.scoring import plain_sums
 from shrinkwise.rows.census import Census
 
 FILE_ROWS = 2_000_000
@@ -34,8 +34,8 @@ def sent():
     fit.model.prepare(0.95)
     messages = {
         "counts": Census.of(fit.columns),
-        "cells": Cells.of(fit.model.standardise(fit.columns)),
-        "loss sums": fit.model.score(fit.columns.take(slice(1000))).sums,
+        "cells": fit.model.likelihood.compress(fit.model.standardise(fit.columns)),
+        "loss sums": plain_sums(fit.model, fit.columns.take(slice(1000))),
         "the model, to each worker": fit.model,
     }
     for name, message in messages.items():

@@ -7,6 +7,7 @@ from shrinkwise.likelihoods.interface import Cavity, Likelihood
 from shrinkwise.rows.columns import Columns
 
 FAR_OUT = 15  # Robust standard deviations from the median.
+NEAR = 5  # Standard deviations from a prediction.
 
 
 def ordinary_rows(likelihood: Likelihood, columns: Columns) -> Mask:
@@ -23,4 +24,4 @@ def ordinary_rows(likelihood: Likelihood, columns: Columns) -> Mask:
 
 def explained_rows(cavity: Cavity, spread: float) -> Mask:
     """The rows that are not far from where the other rows put them."""
-    return np.abs(cavity.residual) < FAR_OUT * np.sqrt(cavity.noise + spread)
+    return np.abs(cavity.residual) < NEAR * np.sqrt(cavity.noise + spread)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 import polars as pl
 
@@ -101,7 +102,7 @@ class Table:
         )
 
     def names(self, besides: str | None = None) -> pl.DataFrame:
-        """Up to two columns that name the rows: the first, and one with words."""
+        """Columns that name the rows: the first, one with words, and an id if those repeat."""
         others = [c for c in self.frame.head(100) if c.name not in (*self.parsed, besides)]
         words = [c for c in others if c.dtype == pl.String and not looks_numeric(c) and c.count()]
         named = words and words[0].n_unique() > len(words[0]) / 2
@@ -109,6 +110,14 @@ class Table:
             c for c in others[:1] if not (named or c.dtype.is_float() or (words and c is words[0]))
         ]
         chosen = [*first, *words][:2]
+        if chosen and pl.DataFrame(chosen).is_duplicated().any():
+            ids = (
+                c
+                for c in others
+                if (c.dtype.is_integer() or c.dtype == pl.String) and c.is_unique().all()
+            )
+            whole = (c for c in ids if not c.cast(pl.String).str.contains(r"\d[.,]\d").any())
+            chosen += list(islice(whole, 1))
         return pl.DataFrame([self.frame[column.name] for column in chosen])
 
     def for_output(self, typed: bool) -> pl.DataFrame:

@@ -29,7 +29,7 @@ class Binomial(Tally):
     assumption = "each row's trials are independent"
     link_name = "logit"
     has_unbiased_loss = False
-    size_name = "the number of trials"
+    count_names, size_name = ("successes", "trials"), "the number of trials"
     top = 1.0
     link, rate = logit, expit
     jeffreys = (0.0, 4.0)

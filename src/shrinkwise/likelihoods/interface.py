@@ -153,6 +153,8 @@ class Likelihood(ABC):
     assumption: ClassVar[str]
     #: The name of the link scale; empty where it is the user's own.
     link_name: ClassVar[str] = ""
+    #: What to call the two columns of a table of counts.
+    count_names: ClassVar[tuple[str, ...]] = ()
     size_name: ClassVar[str] = "size"
     has_unbiased_loss: ClassVar[bool] = True
 

@@ -29,7 +29,7 @@ class Poisson(Tally):
     blank_row = "a blank count or no exposure"
     assumption = "events happen independently, and that the exposures are right"
     link_name = "log"
-    size_name = "exposure"
+    count_names, size_name = ("observed", "exposure"), "exposure"
     top = np.inf
     link, rate = np.log, np.exp
     jeffreys = (60.0, 2.0)

@@ -10,6 +10,8 @@ from shrinkwise.methods.base import Method, Prior, Rule, Sample
 from shrinkwise.methods.beta_gamma import BetaBinomial, PoissonGamma
 from shrinkwise.methods.flexible import NPMLE, PointLaplace, PointNormal, ScaleMixtureMethod
 from shrinkwise.methods.james_stein import JamesSteinMethod
+from shrinkwise.methods.mixture.blend import Blend, Candidate
+from shrinkwise.methods.mixture.bounded import fitter_for
 from shrinkwise.methods.normal import Normal
 from shrinkwise.methods.pseudo_bayes import Harmonic, PseudoBayes
 from shrinkwise.theory import Marginal
@@ -18,9 +20,9 @@ from shrinkwise.theory import Marginal
 JamesStein, ScaleMixture = JamesSteinMethod, ScaleMixtureMethod
 
 __all__ = [
-    "BY_NAME", "NPMLE", "Auto", "BetaBinomial", "Harmonic", "JamesStein", "Method", "Normal",
-    "PointLaplace", "PointNormal", "PoissonGamma", "Posterior", "Prior", "Rule", "Sample",
-    "ScaleMixture", "named_for", "normal_posterior",
+    "BY_NAME", "NPMLE", "Auto", "BetaBinomial", "Blend", "Candidate", "Harmonic", "JamesStein",
+    "Method", "Normal", "PointLaplace", "PointNormal", "PoissonGamma", "Posterior", "Prior", "Rule",
+    "Sample", "ScaleMixture", "fitter_for", "named_for", "normal_posterior",
 ]  # fmt: skip
 
 _NAMED: tuple[Method, ...] = (

@@ -32,7 +32,7 @@ def count_candidates(sample: Sample) -> Iterator[Candidate]:
     for candidate in _few_atoms(fitter, simple):
         simple.append(candidate)
         yield candidate
-    weight = LATTICE_WEIGHT + LATTICE_PER_LOG_ROW * np.log(rows / 400) - TRIFLE * rows
+    weight = LATTICE_WEIGHT + LATTICE_PER_LOG_ROW * np.log(max(rows, 50) / 400) - TRIFLE * rows
     fineness, lattice = COARSE, charged(fitter.lattice(COARSE), weight, fitter)
     yield lattice
     if lattice.evidence > best_of(simple).evidence - TREND_IN_DOUBT:

@@ -38,7 +38,11 @@ def row_figures(fit: Fit, rows: Indices, level: float) -> dict[str, list[str]]:
     sd = fit.sd[rows][fit.sd[rows] > 0]
     decimals = 1 - math.floor(math.log10(np.median(sd))) if len(sd) else math.inf
     spec = f".{max(decimals, 0)}f" if -8 <= decimals <= 8 else ".6g"
-    return {
+    counts = {
+        name: [f"{value:.0f}" if value >= 1000 else f"{value:.4g}" for value in values]
+        for name, values in fit.counts(rows).items()
+    }
+    return counts | {
         name: ["" if np.isnan(value) else format(value, spec) for value in values]
         for name, values in fit.figures(rows, level).items()
     }

@@ -44,7 +44,8 @@ def _shrinkage(axes: Any, fit: Fit, level: float) -> None:
 def _prior(axes: Any, fit: Fit, level: float) -> None:
     x = fit.columns.x[~fit.missing]
     rows = _spread_of_rows(fit, 400, fit.estimate)[0]
-    edges = np.linspace(*_view(x, fit.sd[rows]), int(np.clip(2 * len(x) ** 0.4, 10, 60)) + 1)
+    view = np.clip(_view(x, fit.sd[rows]), *fit.joint.bounds)
+    edges = np.linspace(view[0], view[1], int(np.clip(2 * len(x) ** 0.4, 10, 60)) + 1)
     axes.stairs(np.histogram(x, edges)[0], edges, fill=True, color="#CCCCCC", label="raw values")
     # The rows' posteriors average to the fitted prior, whatever the method.
     law, fine = fit.joint.law(rows), np.linspace(edges[0], edges[-1], 121)

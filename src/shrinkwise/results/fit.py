@@ -108,7 +108,9 @@ class Fit(Findings):
 
     def _repr_html_(self) -> str:
         rows = np.arange(min(len(self), PREVIEW_ROWS))
-        return self.summary.html() + html_table({"id": self.ids[rows]} | self.figures(rows))
+        return self.summary.html() + html_table(
+            {"id": self.ids[rows]} | self.counts(rows) | self.figures(rows)
+        )
 
     @property
     def ids(self) -> np.ndarray:
@@ -214,6 +216,11 @@ class Fit(Findings):
             "lower": lower,
             "upper": upper,
         }
+
+    def counts(self, rows: Indices) -> dict[str, Any]:
+        """For a table of counts, the two columns behind each raw value."""
+        given: Any = self.columns.count, self.columns.size
+        return {k: v[rows] for k, v in zip(self.model.likelihood.count_names, given, strict=False)}
 
     def with_notes(self, notes: list[str]) -> "Fit":
         return replace(self, summary=replace(self.summary, notes=(*self.notes, *notes)))

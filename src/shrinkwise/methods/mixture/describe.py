@@ -41,7 +41,7 @@ def _rates(law: RateMixture, se: float, units: Units, rows: int, leader: Mixture
     low, high = (float(law.quantile(p)[0]) for p in (0.05, 0.95))
     (means, variances), mean = law.component_moments(), float(law.moments()[0][0])
     words = [
-        f"True rates average {show(mean)}, and 90% seem to lie from {show(low)} to {show(high)}."
+        f"True values average {show(mean)}, and 90% seem to lie from {show(low)} to {show(high)}."
     ]
     at_bounds = {0: law.a == 0, 1: law.b == 0}
     inside = law.weights * ~(at_bounds[0] | at_bounds[1])
