@@ -1,4 +1,4 @@
-# Usage: Rscript peers.R errors|times FILE ROWS [PEER ...]
+# Usage: Rscript peers.R errors|times|discoveries FILE ROWS [PEER ...]
 # FILE holds doubles: x, se and theta of one table after another.
 suppressMessages(library(ashr))
 args <- commandArgs(TRUE)
@@ -13,6 +13,7 @@ peers <- list(
   "ashr" = ash_mean,
   "ashr normal" = function(x, s) ash_mean(x, s, mixcompdist = "normal"),
   "ashr mode" = function(x, s) ash_mean(x, s, mode = "estimate"),
+  "ashr signs" = function(x, s) get_svalue(ash(x, s)),
   "NPMLE" = function(x, s) {
     grid <- seq(min(x), max(x), length.out = min(300, ceiling(diff(range(x)) / (min(s) / 2))))
     likelihood <- dnorm(outer(x, grid, "-") / s)
@@ -26,7 +27,11 @@ for (i in seq_len(dim(tables)[3])) {
     start <- Sys.time()
     estimate <- suppressWarnings(peer(tables[, 1, i], tables[, 2, i]))
     seconds <- as.numeric(Sys.time() - start, units = "secs")
-    cat(if (args[1] == "times") seconds else sum((estimate - tables[, 3, i])^2), "")
+    cat(switch(args[1],
+      times = seconds,
+      errors = sum((estimate - tables[, 3, i])^2),
+      discoveries = sum(estimate <= 0.05)
+    ), "")
   }
   cat("\n")
 }

@@ -13,7 +13,7 @@ CACHE = Path(__file__).with_name(".cache")
 
 
 def run_peers(measure, tables, peers):
-    """One row a table of (x, se, theta), one column a peer; `measure` is "errors" or "times"."""
+    """One row a table of (x, se, theta), one column a peer; `measure` is as for peers.R."""
     tables = np.asarray(tables, dtype=float)
     with tempfile.NamedTemporaryFile() as file:
         tables.tofile(file.name)
@@ -24,10 +24,14 @@ def run_peers(measure, tables, peers):
 
 
 def peer_errors(tables, peers):
-    """The peers' squared errors, kept on disk since they take far longer than ours."""
+    return cached_peers("errors", tables, peers)
+
+
+def cached_peers(measure, tables, peers):
+    """Kept on disk, since the peers take far longer than we do."""
     key = hashlib.sha256(np.asarray(tables).tobytes() + repr(peers).encode() + SCRIPT.read_bytes())
     path = CACHE / f"{key.hexdigest()}.npy"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
-        np.save(path, run_peers("errors", tables, peers))
+        np.save(path, run_peers(measure, tables, peers))
     return np.load(path)

@@ -20,13 +20,14 @@ from shrinkwise.engine.joint import Joint
 from shrinkwise.engine.pipeline import Dataset, Outcome
 from shrinkwise.engine.placing import Placed
 from shrinkwise.engine.scoring import score
+from shrinkwise.engine.signs import with_signs
 from shrinkwise.engine.training import Trained
 from shrinkwise.files.partitions import partitions_of
 from shrinkwise.files.read import STANDARD_STREAM
 from shrinkwise.files.table import Table
 from shrinkwise.files.write import write_batches
 from shrinkwise.likelihoods.interface import Likelihood
-from shrinkwise.loss.sums import LossSums
+from shrinkwise.loss.slices import SlicedSums
 from shrinkwise.report.listing import highest_rows
 from shrinkwise.results.fit import Fit
 from shrinkwise.results.lazy import batch_results
@@ -41,9 +42,11 @@ T = TypeVar("T")
 SHOWN_ROWS = 20
 
 
-def obstacles(source: Source, questions: Questions, outputs: Outputs) -> list[str]:
+def obstacles(
+    source: Source, questions: Questions, outputs: Outputs, choices: dict[str, Any]
+) -> list[str]:
     """The options given that need all rows at once."""
-    options = source.given() | vars(questions) | vars(outputs)
+    options = source.given() | vars(questions) | vars(outputs) | choices
     given = [name for name, value in options.items() if value and name in NEED_ALL_ROWS]
     workbook = (
         ["output FILE.xlsx"] if outputs.output and outputs.output.suffix.lower() == ".xlsx" else []
@@ -70,7 +73,7 @@ class _Reader:
 class _Progress:
     """The loss so far, and the highest rows so far with their names."""
 
-    sums: LossSums
+    sums: SlicedSums
     columns: Columns
     estimate: np.ndarray
     names: pl.DataFrame
@@ -202,7 +205,9 @@ def run_streamed(
         raise InputError("A cluster writes to a path that its workers share, not to -o -.")
     with _runner(scheduler) as runner, ExitStack() as drafts:
         rows = Stream(partitions, reader, source.wanted, runner)
-        trained = train_streamed(rows, reader.likelihood, options["method"], options.get("center"))
+        trained = train_streamed(rows, reader.likelihood, **options)
+        if output or outputs.save:
+            trained = replace(trained, model=with_signs(trained.model, rows))
         prior = drafts.enter_context(whole_file(outputs.save)) if outputs.save else None
         typed = (
             output is not None

@@ -94,13 +94,13 @@ class Outputs:
         parts: list[Part],
         table: Table,
         by: str | None,
-        saved: SavedPrior,
+        saved: SavedPrior | None,
         title: str,
         seed: int,
     ) -> None:
         """Each file goes to a draft first, so that none appears unless all can be made."""
         with ExitStack() as drafts:
-            if self.save:
+            if self.save and saved:
                 saved.save(drafts.enter_context(whole_file(self.save)))
             if self.plot:
                 if len(parts) > 1:

@@ -1,15 +1,17 @@
 """The options that ask something of a fit."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from cyclopts import Parameter
 
 from shrinkwise.core.errors import InputError
+from shrinkwise.core.text import count_rows
 from shrinkwise.results.decisions import Effect
 from shrinkwise.results.fit import Fit
+from shrinkwise.results.summary import Portion
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Questions:
         top: Select this many highest rows of each group, or of the table, and total their effects.
         top_raw: Likewise, but choose them by their raw values.
         discoveries: Select the most rows whose false sign rate is at most this, such as 0.05.
+        side: Keep only the discoveries above, or below, the reference.
         select: Select the rows where this column is 1 or true.
         contrast: Estimate the first of these two rows minus the second, by their printed names.
         robust: Add intervals that hold whatever the prior.
@@ -43,6 +46,7 @@ class Questions:
     top: int | None = None
     top_raw: int | None = None
     discoveries: float | None = None
+    side: Literal["both", "above", "below"] = "both"
     select: str | None = None
     contrast: tuple[str, str] | None = None
     robust: bool = False
@@ -51,6 +55,8 @@ class Questions:
     def __post_init__(self) -> None:
         if sum(v is not None for v in (self.top, self.top_raw, self.discoveries, self.select)) > 1:
             raise InputError("Give only one of --top, --top-raw, --discoveries and --select.")
+        if self.side != "both" and self.discoveries is None:
+            raise InputError("--side goes with --discoveries. Give that too.")
         if self.seed < 0:
             raise InputError("--seed must be 0 or more.")
 
@@ -70,7 +76,10 @@ class Questions:
         if self.above is not None:
             answers.columns["p_above"] = fit.prob_above(self.above)
         if (selected := self._selected(fit, marked)) is not None:
-            _selection(fit, selected, level, answers)
+            (_selection if self.discoveries is None else _discoveries)(
+                fit, selected, level, answers
+            )
+            _own_error(fit, selected, True if marked is None else None, level, answers)
         if self.contrast is not None:
             one, other = (_named_row(names, name) for name in self.contrast)
             effect = fit.contrast(one.astype(float) - other, level)
@@ -86,7 +95,7 @@ class Questions:
         if count := self.top or self.top_raw:
             return fit.top(count, raw=self.top is None)
         if self.discoveries is not None:
-            return fit.discoveries(self.discoveries)
+            return fit.discoveries(self.discoveries, self.side)
         if marked is None:
             return None
         if len(marked) != len(fit):
@@ -143,6 +152,48 @@ def _selection(fit: Fit, selected: np.ndarray, level: float, answers: Answers) -
                 f"That is a lift of {figures['lift']:.1%}; raw, {gain.raw / base.raw:.1%}."
             )
     answers.figures["selected"] = figures
+
+
+def _discoveries(fit: Fit, selected: np.ndarray, level: float, answers: Answers) -> None:
+    """Winners and losers apart, since their sum would mean nothing. Nor does a sum of rates."""
+    rate, above = fit.false_sign_rate(selected), fit.estimate > fit.reference
+    answers.columns |= {"selected": selected, "svalue": fit.svalue, "lfdr": fit.lfdr}
+    figures = {"rows": int(selected.sum()), "false_sign_rate": rate, "null_share": fit.null_share}
+    answers.figures["selected"] = figures | {"total": asdict(fit.total(selected, level))}
+    pooled = "the reference, " if fit.reference else ""
+    answers.sentences.append(
+        f"{count_rows(int(selected.sum()))} can be told from {pooled}{fit.reference:.4g}"
+        + f", with a false sign rate of {rate:.1%}" * bool(selected.any())
+        + "."
+        + f" Up to {fit.null_share:.0%} of all rows may be at it." * (fit.null_share > 0.005)
+    )
+    for side, rows in (("above", selected & above), ("below", selected & ~above)):
+        if count := int(rows.sum()):
+            averaged = bool(fit.model.likelihood.link_name or fit.reference)
+            effect = fit.contrast(rows / (count if averaged else 1), level)
+            name, verb = ("mean", "average") if averaged else ("total", "add up to")
+            answers.figures["selected"][side] = {"rows": count, name: asdict(effect)}
+            answers.sentences.append(
+                f"The {count:,} {side} it should {verb} {_in_words(effect, level)}."
+            )
+
+
+def _own_error(
+    fit: Fit, selected: np.ndarray, chosen: bool | None, level: float, answers: Answers
+) -> None:
+    weights = fit.columns.loss_weights(selected & fit.columns.usable)
+    if weight := float(weights.sum()):
+        loss = fit.loss_of(selected, chosen=chosen)
+        portion = Portion("selected", int(selected.sum()), weight, loss)
+        answers.figures["selected"] |= {
+            k: v for k, v in portion.to_dict(level).items() if k != "name"
+        }
+        low, high = map(portion.typical, loss.interval(level))
+        ends, typical = f"{low:.3g} to {high:.3g}", portion.typical(loss.estimate)
+        words = f"{typical:.3g} from the truth ({100 * level:g}% range {ends})"
+        if loss.refuted:
+            words = f"{ends} from the truth"
+        answers.sentences.append(f"A selected row is typically {words}.")
 
 
 def _robust(fit: Fit, level: float, answers: Answers) -> None:

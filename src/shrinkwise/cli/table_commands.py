@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,8 @@ def shrink(
     *,
     method: str = "auto",
     center: float | None = None,
+    reference: float | None = None,
+    null: Literal["empirical"] | None = None,
     source: Source = NO_COLUMNS,
     questions: Questions = NO_QUESTIONS,
     outputs: Outputs = SUMMARY_ONLY,
@@ -69,10 +71,18 @@ def shrink(
         method: auto, james-stein, normal, point-normal, point-laplace, scale-mixture, npmle
             or harmonic. For counts: auto, beta-binomial or poisson-gamma, or npmle.
         center: The value to shrink toward. By default it is fitted.
+        reference: What signs and discoveries are judged against: by default 0, and for counts the
+            pooled rate.
+        null: Fit the centre and scale of the noise from the middle of the z-scores.
     """
-    if center is not None and source.verb in (shrink_rates, shrink_counts):
-        raise InputError("The centre of counts is always fitted. Leave out --center.")
-    options = {"method": method} | ({} if center is None else {"center": center})
+    choices = {"method": method, "center": center, "reference": reference, "null": null}
+    options = {name: value for name, value in choices.items() if value is not None}
+    if source.verb in (shrink_rates, shrink_counts) and (
+        unfit := options.keys() & {"center", "null"}
+    ):
+        raise InputError(
+            f"The centre and noise of counts are not chosen. Leave out --{min(unfit)}."
+        )
     _run(file, source, lambda _: options, questions, outputs, running)
 
 
@@ -123,7 +133,10 @@ def _run(
     running: Running,
 ) -> None:
     several = several_files(file)
-    files, against = several or [file], obstacles(source, questions, outputs)
+    files, against = (
+        several or [file],
+        obstacles(source, questions, outputs, options(None) if source.by is None else {}),
+    )
     huge = file.is_file() and file.stat().st_size > STREAMED_BYTES and not against
     streamed = bool(several or running.scheduler or huge) and not running.in_memory
     outputs.check(*files, *([source.cov] if source.cov else []), streamed=streamed)
@@ -138,10 +151,10 @@ def _run(
     with busy("Shrinking", large and outputs.output != STANDARD_STREAM):
         table = source.read(files)
         parts = list(_parts(table, source, options, questions, outputs.level))
-        saved = parts[0].fit.saved
-        if source.by:
-            saved = SavedPrior({p.level or "": p.fit.saved for p in parts})
-        saved = replace(saved, options=source.lasting())
+        saved = None
+        if outputs.save:
+            each = {part.level or "": part.fit.saved for part in parts}
+            saved = replace(SavedPrior(each) if source.by else each[""], options=source.lasting())
         outputs.write(
             parts, table, source.by, saved, f"Shrunk estimates: {file.name}", questions.seed
         )

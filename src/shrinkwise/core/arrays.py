@@ -16,7 +16,8 @@ class PerRow:
     """Base of dataclasses whose array fields hold one value a row, along their last axis."""
 
     def take(self: Any, index: slice | Mask | Indices) -> Any:
-        arrays = {k: v[..., index] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        fields = [(k, v) for k, v in vars(self).items() if isinstance(v, np.ndarray)]
+        arrays = {k: v[index] if v.ndim == 1 else v[..., index] for k, v in fields}
         return dataclasses.replace(self, **arrays)
 
     @classmethod

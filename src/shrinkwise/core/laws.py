@@ -61,6 +61,11 @@ class Law(PerRow, ABC):
         }
         return replace(parts[0], **stacked)
 
+    def components(self, some: slice) -> Self:
+        """Those components alone, with weights that no longer add up to 1."""
+        arrays: Any = {name: getattr(self, name)[some] for name in self.by_component}
+        return replace(self, **arrays)
+
     def _drawn(self, count: int, rng: np.random.Generator, *arrays: Floats) -> list[Floats]:
         """The entries of `arrays` at components drawn by their weights, each as (count, rows)."""
         size, rows = self.weights.shape

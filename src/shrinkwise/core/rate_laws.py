@@ -88,7 +88,7 @@ class RateMixture(Law):
         rate = (value - self.origin) / self.unit + 0 * self.weights[0]
         zero, one = self._at_bounds()
         inner = (rate > 0) & (rate < self.top)
-        mass = (1 - zero - one) * ((rate <= 0) == upper)
+        mass = (self.weights.sum(axis=0) - zero - one) * ((rate <= 0) == upper)
         if inner.any():
             link = self._link(np.where(inner, rate, 0.5))
             mass = np.where(inner, self._inside(link, upper, density=False)[0], mass)

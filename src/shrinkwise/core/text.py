@@ -50,3 +50,7 @@ def html_table(columns: Mapping[str, Any]) -> str:
 
 def count_rows(count: int) -> str:
     return f"{count:,} row" + ("" if count == 1 else "s")
+
+
+def in_a_list(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -79,27 +79,20 @@ class Joint:
     def interval(self, level: float, rows: Indices) -> tuple[Floats, Floats]:
         tail = tail_probability(level)
         ends = self._looked_up(Quantiles((tail, 1 - tail)), lambda law: law.interval(tail), rows)
-        return self._holding_estimate(ends.min(axis=0), ends[1], rows)
+        low, high = self._holding_estimate(ends.min(axis=0), ends[1], rows)
+        return low, high
 
-    def _holding_estimate(self, low: Floats, high: Floats, rows: Indices) -> tuple[Floats, Floats]:
-        """A rate's posterior can be so skewed that its mean lies outside its quantiles."""
-        if not self.model.likelihood.link_name:
-            return low, high
-        return np.minimum(low, self.estimate[rows]), np.maximum(high, self.estimate[rows])
+    def _holding_estimate(self, low: Floats, high: Floats, rows: Indices) -> Floats:
+        """A posterior can be so skewed that its mean lies outside its quantiles.
+
+        A named method's point mass keeps its textbook interval.
+        """
+        estimate, kept = self.estimate[rows], (low == high) & (not self.model.likelihood.link_name)
+        return np.where(kept, [low, high], [np.minimum(low, estimate), np.maximum(high, estimate)])
 
     def tails(self, value: float, rows: Indices) -> Floats:
         """P(θ ≤ value) and P(θ ≥ value)."""
         return self._looked_up(Tails(value), lambda law: _tails(law, value), rows)
-
-    def interval_and_lfsr(self, level: float, rows: Indices) -> Floats:
-        """Lower end, upper end and lfsr, from one look at each row's posterior."""
-        if self._tables is not None:
-            return np.array([*self.interval(level, rows), self.tails(0.0, rows).min(axis=0)])
-        tail = tail_probability(level)
-        low, high, lfsr = self.ask(
-            lambda law: np.vstack([law.interval(tail), _tails(law, 0).min(0)]), rows
-        )
-        return np.array([*self._holding_estimate(low, high, rows), lfsr])
 
     @property
     def _tables(self) -> QuestionTables | None:

@@ -1,6 +1,6 @@
 """All that was fitted, and how it reads any rows: usable, exact or missing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,10 @@ from shrinkwise.core.arrays import Floats
 from shrinkwise.core.errors import tail_probability
 from shrinkwise.core.laws import Law
 from shrinkwise.core.posterior import Jacobian, Posterior, join
-from shrinkwise.engine.interpolated import Quantiles, QuestionTables, Tails
+from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
+from shrinkwise.likelihoods.empirical_null import EmpiricalNull
 from shrinkwise.likelihoods.interface import Likelihood
+from shrinkwise.loss.slices import Slices
 from shrinkwise.methods.base import Prior, Rule, Sample
 from shrinkwise.methods.beta_gamma import HALF_AN_EVENT
 from shrinkwise.rows.block import Block, Units
@@ -27,6 +29,9 @@ class Model:
         prior: The whole of it in plain words, with the context.
         frozen: Whether it was fitted to other rows, so that it does not follow these.
         correlated: Whether it was fitted with `cov`, and so belongs to its own rows.
+        reference: What signs are judged against.
+        signs: The model that judges them, once it is fitted, if that is not this one.
+        null: The correction of the rows by an empirical null.
     """
 
     method: str
@@ -37,6 +42,10 @@ class Model:
     centers: Centers | None = None
     frozen: bool = False
     correlated: bool = False
+    reference: float = 0.0
+    signs: "Model | None" = None
+    null: EmpiricalNull | None = None
+    slices: Slices = field(default_factory=Slices)
     tables: QuestionTables | None = None
 
     @property
@@ -61,12 +70,18 @@ class Model:
         """With the tables that make a large sample fast."""
         rule = self.rule.ready_for(sample)
         tables = QuestionTables(rule, self.units, sample.points) if rule.interpolates else None
-        return replace(self, rule=rule, tables=tables)
+        return replace(self, rule=rule, tables=tables, slices=Slices.of(sample.points))
 
     def prepare(self, level: float, above: float | None = None) -> None:
         """Build the tables for an output now, so that each worker need not."""
         tail = tail_probability(level)
-        for question in (Quantiles((tail, 1 - tail)), Tails(0.0), Tails(above or 0.0)):
+        questions: list[Question] = [Quantiles((tail, 1 - tail))]
+        questions += [
+            Tails(value)
+            for value in (above, None if self.signs else self.reference)
+            if value is not None
+        ]
+        for question in questions:
             if self.tables is not None:
                 self.tables.prepare(question)
 

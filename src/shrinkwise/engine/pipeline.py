@@ -3,8 +3,6 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from shrinkwise.context.regression import Context
 from shrinkwise.context.working import Correlated
 from shrinkwise.core.arrays import Floats, Mask
@@ -15,8 +13,10 @@ from shrinkwise.engine.indirect import indirect_response
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
 from shrinkwise.engine.scoring import Scored, score
-from shrinkwise.engine.training import FEWEST_ROWS, Trained, train
+from shrinkwise.engine.training import FEWEST_ROWS, Trained, ready, train
+from shrinkwise.likelihoods.empirical_null import EmpiricalNull
 from shrinkwise.likelihoods.interface import Likelihood
+from shrinkwise.loss.refutation import Refutation
 from shrinkwise.methods.base import Method
 from shrinkwise.rows.block import Units
 from shrinkwise.rows.census import Census
@@ -35,6 +35,26 @@ class Dataset:
     covariates: Covariates
     inputs: Inputs
     cov: Floats | None = None
+    refutation: Refutation | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to do with the rows. A `Model` is a saved prior."""
+
+    method: Method | Model
+    center: float | None = None
+    reference: float | None = None
+    empirical_null: bool = False
+
+    def with_reference(self, trained: Trained) -> Trained:
+        """By default it is 0 for estimates, and the pooled rate for counts."""
+        model, census, reference = trained.model, trained.census, self.reference
+        if reference is None:
+            if model.frozen:
+                return trained
+            reference = model.likelihood.usual_reference(census)
+        return replace(trained, model=replace(model, reference=reference))
 
 
 @dataclass(frozen=True)
@@ -47,12 +67,27 @@ class Outcome:
     incomplete: Mask | None = None
 
 
-def run(dataset: Dataset, method: Method | Model, center: float | None) -> Outcome:
-    likelihood, columns = dataset.likelihood, dataset.columns
+def run(dataset: Dataset, request: Request) -> Outcome:
+    likelihood, columns, method, null = dataset.likelihood, dataset.columns, request.method, None
     if isinstance(method, Model):
-        likelihood = likelihood.adopting(method.likelihood)
+        likelihood, null = likelihood.adopting(method.likelihood), method.null
     likelihood, columns = likelihood.moderate(columns)
-    dataset = replace(dataset, likelihood=likelihood, columns=columns)
+    if request.empirical_null:
+        null = EmpiricalNull.of(columns, request.reference or 0.0)
+    columns = null.corrected(columns) if null else columns
+    outcome = _shrunk(
+        replace(dataset, likelihood=likelihood, columns=columns), method, request.center
+    )
+    trained = request.with_reference(replace(outcome.trained, refutation=dataset.refutation))
+    if null:
+        trained = replace(
+            trained, model=replace(trained.model, null=null), notes=(null.note, *trained.notes)
+        )
+    return replace(outcome, trained=trained)
+
+
+def _shrunk(dataset: Dataset, method: Method | Model, center: float | None) -> Outcome:
+    columns = dataset.columns
     if isinstance(method, Model):
         return _applied(dataset, method)
     if (dataset.covariates or dataset.cov is not None) and columns.usable.sum() >= FEWEST_ROWS:
@@ -104,7 +139,7 @@ def _in_context(dataset: Dataset, method: Method, center: float | None) -> Outco
             return train(MemoryRows(placed.seen), likelihood, method, center and 0.0), placed
         residual = replace(likelihood, units=Units(0.0, context.units.unit))
         model = Model(method.name, residual, rule, 0.0, rule.prior(residual.units))
-        return Trained(model, census, np.nan, ()), placed
+        return ready(model, MemoryRows(placed.seen), census), placed
 
     context = Context.of(
         likelihood, columns, dataset.covariates, dataset.cov, center, method.allows_outliers
@@ -126,5 +161,5 @@ def _in_context(dataset: Dataset, method: Method, center: float | None) -> Outco
     blank, said = notes.design_notes(context.design, dataset.covariates, census.rows)
     said = [*trained.notes, *said, *notes.outlier_notes(context.outliers)]
     log_likelihood = trained.log_likelihood if likelihood.link_name else context.log_likelihood
-    trained = Trained(model, census, log_likelihood, tuple(said))
+    trained = Trained(model, census, log_likelihood, tuple(said), trained.packing)
     return Outcome(trained, placed, score(model, placed), blank)

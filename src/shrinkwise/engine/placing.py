@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from shrinkwise.context.centers import Prediction
 from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.posterior import Shared
@@ -40,6 +42,13 @@ class Placed:
         cls, prediction: Prediction, likelihood: Likelihood, columns: Columns, units: Units
     ) -> "Placed":
         return cls(columns, *likelihood.about(columns, prediction.cavity, units), prediction.shared)
+
+    def part(self, rows: Indices) -> "Placed":
+        """With the matrices."""
+        if self.cov is None or self.covariance is None:
+            return self.take(rows)
+        both = np.ix_(rows, rows)
+        return replace(self.take(rows), cov=self.cov[both], covariance=self.covariance[both])
 
     def take(self, rows: slice | Indices) -> "Placed":
         """Without the matrices."""

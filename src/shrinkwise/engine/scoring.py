@@ -1,16 +1,18 @@
 """The pass over the rows: each one's estimate and sd, and the sums that the loss needs."""
 
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from shrinkwise.core.arrays import Floats, column_dots, sums_by
+from shrinkwise.core.arrays import Floats, Indices, column_dots, sums_by
 from shrinkwise.core.posterior import Jacobian, Posterior
 from shrinkwise.core.threads import in_threads, serial_blas
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
+from shrinkwise.loss.slices import SlicedSums
 from shrinkwise.loss.sums import LossSums
 from shrinkwise.rows.block import Block
 from shrinkwise.rows.columns import Columns
@@ -24,7 +26,7 @@ class Scored:
     estimate: Floats
     sd: Floats
     se: Floats
-    sums: LossSums
+    sums: SlicedSums
 
 
 def score(model: Model, placed: Placed) -> Scored:
@@ -32,58 +34,64 @@ def score(model: Model, placed: Placed) -> Scored:
     if (kinds := model.likelihood.distinct(placed.seen)) is not None:
         (first, place), weight = kinds, columns.loss_weights(columns.usable)
         distinct = Placed.plain(replace(columns.take(first), weights=sums_by(place, weight)))
-        once = _in_blocks(model, distinct, sums_by(place, weight**2))
+        repeats = np.array([sums_by(place, 1.0 * (weight > 0)), sums_by(place, weight**2)])
+        once = _in_blocks(model, distinct, repeats)
         return Scored(once.estimate[place], once.sd[place], once.se[place], once.sums)
     scored = _in_blocks(model, placed, None)
     if placed.cov is None and placed.shared is None:
         return scored
-    sums, weight = scored.sums, columns.loss_weights(columns.usable)
+    whole, weight = scored.sums.total, columns.loss_weights(columns.usable)
     if placed.cov is not None and placed.covariance is not None:
         shift = np.where(columns.usable, scored.estimate - columns.x, 0) / unit
-        sums = sums.with_matrices(shift, placed.cov / unit**2, placed.covariance / unit**2, weight)
+        whole = whole.with_matrices(
+            shift, placed.cov / unit**2, placed.covariance / unit**2, weight
+        )
     elif placed.shared is not None:
-        sums = sums.with_groups(placed.shared.loading / unit, placed.shared.groups, weight)
-    return replace(scored, sums=sums)
+        whole = whole.with_groups(placed.shared.loading / unit, placed.shared.groups, weight)
+    return replace(scored, sums=scored.sums.with_pairs(whole))
 
 
-def plain_sums(model: Model, columns: Columns) -> LossSums:
+def plain_sums(model: Model, columns: Columns) -> SlicedSums:
     return score(model, Placed.plain(columns)).sums
 
 
-def _in_blocks(model: Model, placed: Placed, square_weight: Floats | None) -> Scored:
-    """Where a row stands for several, `square_weight` is the sum of their squared weights."""
+def _in_blocks(model: Model, placed: Placed, repeats: Floats | None) -> Scored:
+    """`repeats` is as for `LossSums.of`."""
 
     def of_block(rows: slice) -> Scored:
-        return _of_block(
-            model, placed.take(rows), None if square_weight is None else square_weight[rows]
-        )
+        return _of_block(model, placed.take(rows), None if repeats is None else repeats[:, rows])
 
     step = min(BLOCK_ROWS, 32 * model.rule.rows_at_once)
     with serial_blas:
-        parts = in_threads(of_block, _slices(len(placed.columns), step))
+        starts = range(0, len(placed.columns), step)
+        parts = in_threads(of_block, [slice(start, start + step) for start in starts])
     estimate, sd = (np.concatenate([getattr(p, k) for p in parts]) for k in ("estimate", "sd"))
     se = np.concatenate([p.se for p in parts]) if model.likelihood.link_name else placed.columns.se
     return Scored(estimate, sd, se, reduce(operator.add, (part.sums for part in parts)))
 
 
-def _slices(rows: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, rows, step)]
+def _chunks(model: Model, block: Block) -> Iterator[tuple[int, Indices]]:
+    """Rows of one slice, as many as the rule takes at once."""
+    place, step = model.slices.of_rows(block), model.rule.rows_at_once
+    for k in range(len(model.slices.cuts) + 1):
+        rows = np.flatnonzero(place == k)
+        yield from ((k, rows[start : start + step]) for start in range(0, len(rows), step))
 
 
-def _of_block(model: Model, placed: Placed, square_weight: Floats | None) -> Scored:
+def _of_block(model: Model, placed: Placed, repeats: Floats | None) -> Scored:
     columns, block, unit = placed.columns, model.standardise(placed.seen), model.units.unit
-    by_row, sums = np.empty((3, len(block))), []
-    for rows in _slices(len(block), model.rule.rows_at_once):
+    (shift, variance, noise), sums = np.empty((3, len(block))), SlicedSums()
+    for place, rows in _chunks(model, block):
         chunk = block.take(rows)
         if placed.lift is None:
             posterior = inner = model.posterior(chunk)
         else:
             inner, posterior = _in_context(model, placed.take(rows), chunk)
-        by_row[:, rows] = inner.shift, posterior.variance + posterior.fit_variance, posterior.noise
-        sums.append(
-            LossSums.of(chunk, posterior, None if square_weight is None else square_weight[rows])
-        )
-    shift, variance, noise = by_row
+        shift[rows], variance[rows] = inner.shift, posterior.variance + posterior.fit_variance
+        if model.likelihood.link_name:
+            noise[rows] = posterior.noise
+        own = LossSums.of(chunk, posterior, None if repeats is None else repeats[:, rows])
+        sums += SlicedSums({place: own})
     estimate, sd = model.estimate(placed.seen, shift), unit * np.sqrt(np.maximum(variance, 0))
     if placed.lift is not None:
         estimate = placed.lift.base + placed.lift.gain * estimate
@@ -96,7 +104,7 @@ def _of_block(model: Model, placed: Placed, square_weight: Floats | None) -> Sco
         unknown = np.where(columns.missing & (model.rule_prior is None), np.nan, 0)
         estimate = np.where(columns.exact, columns.x, estimate) + unknown
         sd = sd * ~columns.exact + unknown
-    return Scored(estimate, sd, se, reduce(operator.add, sums))
+    return Scored(estimate, sd, se, sums)
 
 
 def _in_context(model: Model, placed: Placed, block: Block) -> tuple[Posterior, Posterior]:

@@ -8,9 +8,11 @@ import numpy as np
 from shrinkwise.core.errors import InputError
 from shrinkwise.core.text import count_rows
 from shrinkwise.core.threads import serial_blas
+from shrinkwise.engine.derived_se import FROM_COUNTS, follows_estimate
 from shrinkwise.engine.model import Model
 from shrinkwise.likelihoods.interface import WIDEST_RATIO, Likelihood
 from shrinkwise.likelihoods.tallies import Tally
+from shrinkwise.loss.refutation import Packing, Refutation
 from shrinkwise.methods.base import Method, Rule, Sample, Unshrunk
 from shrinkwise.methods.beta_gamma import half_an_event
 from shrinkwise.rows.block import Block
@@ -20,6 +22,7 @@ from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.source import Rows
 
 FEWEST_ROWS = 3
+MOST_MOVES = 4
 EXACT_ROWS = 2000  # Up to here a fit reads the rows themselves.
 
 
@@ -31,21 +34,33 @@ class Trained:
     census: Census
     log_likelihood: float
     notes: tuple[str, ...]
+    packing: Packing | None = None
+    #: What was found wrong before the rows were fitted.
+    refutation: Refutation | None = None
 
 
 def train(
-    rows: Rows, likelihood: Likelihood, method: Method | Model, center: float | None
+    rows: Rows,
+    likelihood: Likelihood,
+    method: Method | Model,
+    center: float | None,
+    sized: bool = True,
 ) -> Trained:
     """Fit a method to the rows, or make ready for them a model that was fitted to others."""
     census = rows.total(Census.of)
     with serial_blas:
         if isinstance(method, Model):
-            return _reused(replace(method, likelihood=likelihood, frozen=True), rows, census)
-        return _fitted(rows, census, likelihood, method, center)
+            return ready(replace(method, likelihood=likelihood, frozen=True), rows, census)
+        return _fitted(rows, census, likelihood, method, center, sized)
 
 
 def _fitted(
-    rows: Rows, census: Census, likelihood: Likelihood, method: Method, center: float | None
+    rows: Rows,
+    census: Census,
+    likelihood: Likelihood,
+    method: Method,
+    center: float | None,
+    sized: bool,
 ) -> Trained:
     if census.missing == census.rows:
         raise InputError(f"No row has both {likelihood.whole_row}. Check both.")
@@ -55,22 +70,47 @@ def _fitted(
         raw = _too_few(likelihood)
         assert isinstance(raw, Unshrunk)
         return Trained(Model(method.name, likelihood, raw, 0.0, None), census, np.nan, (raw.note,))
-    points = _points(rows, census, likelihood)
-    # Read the table once more if outliers put its mean far from its bulk.
-    while center is None and (moved := likelihood.recentred(points)) != likelihood:
-        likelihood, points = moved, _points(rows, census, moved)
-    sample = Sample(points, likelihood, census.usable, centred=center is not None)
+    sample, notes = _sample(rows, census, likelihood if sized else _unsized(likelihood), center), []
+    if method.uses_size and census.given_size and follows_estimate(sample.points):
+        sample = replace(
+            _sample(rows, census, _unsized(sample.likelihood), center), sizes="unusable"
+        )
+        notes.append(FROM_COUNTS)
     rule = _too_few(likelihood) if sample.rows < FEWEST_ROWS else method.fit(sample)
-    notes = rule.notes(sample)
+    notes += rule.notes(sample)
     if census.given_size and not method.uses_size:
         notes.append(f"The method {method.name} makes no use of size. The method auto does.")
     elif 0 < census.sized < census.usable:
         blank = count_rows(census.usable - census.sized)
         notes.append(f"{blank} with a blank size: treated as being of a typical size.")
-    model = Model(method.name, likelihood, rule, sample.median_log_se, rule.prior(sample.units))
-    standard = getattr(rule, "log_likelihood", np.nan)
-    log_likelihood = standard - census.usable * likelihood.log_jacobian()
-    return Trained(model.ready_for(sample), census, log_likelihood, tuple(notes))
+    prior = rule.prior(sample.units)
+    model = Model(method.name, sample.likelihood, rule, sample.median_log_se, prior)
+    return _trained(model, census, sample, getattr(rule, "log_likelihood", np.nan), notes)
+
+
+def _unsized(likelihood: Likelihood) -> Likelihood:
+    return replace(likelihood, units=replace(likelihood.units, size_unit=0.0))
+
+
+def _sample(rows: Rows, census: Census, likelihood: Likelihood, center: float | None) -> Sample:
+    points = _points(rows, census, likelihood)
+    # Read the table again while outliers or a long tail put the origin far from its bulk.
+    for _ in range(MOST_MOVES * (center is None)):
+        if (moved := likelihood.recentred(points)) == likelihood:
+            break
+        likelihood, points = moved, _points(rows, census, moved)
+    sizes = "given" if census.given_size else "own" if census.sized else "absent"
+    centred, summarised = center is not None, census.usable > EXACT_ROWS
+    return Sample(points, likelihood, census.usable, centred, summarised, sizes)
+
+
+def _trained(
+    model: Model, census: Census, sample: Sample, log_likelihood: float, notes: list[str]
+) -> Trained:
+    model, most = model.ready_for(sample), model.likelihood.closest_packing(sample.points)
+    packing = None if most is None else Packing.of(sample.points, model.slices, most)
+    log_likelihood -= census.usable * model.likelihood.log_jacobian()
+    return Trained(model, census, log_likelihood, tuple(notes), packing)
 
 
 def _too_few(likelihood: Likelihood) -> Rule:
@@ -79,17 +119,16 @@ def _too_few(likelihood: Likelihood) -> Rule:
     return Unshrunk(f"shrinking needs {FEWEST_ROWS} rows with a standard error above 0")
 
 
-def _reused(model: Model, rows: Rows, census: Census) -> Trained:
+def ready(model: Model, rows: Rows, census: Census) -> Trained:
+    """For a model whose rule was not fitted to these very rows."""
     if not census.usable:
         return Trained(model, census, np.nan, ())
     if model.units.size_unit and not census.sized:
         raise InputError("The prior was fitted with a size for each row. Pass size again.")
-    unused = census.given_size and not model.units.size_unit
-    notes = ("The prior was fitted without sizes, so it makes no use of these.",) if unused else ()
-    sample = Sample(_points(rows, census, model.likelihood), model.likelihood, census.usable, True)
-    standard = model.rule.log_likelihood_of(sample)
-    log_likelihood = standard - census.usable * model.likelihood.log_jacobian()
-    return Trained(model.ready_for(sample), census, log_likelihood, notes)
+    unused = model.frozen and census.given_size and not model.units.size_unit
+    notes = ["The prior was fitted without sizes, so it makes no use of these."] * unused
+    sample = _sample(rows, census, model.likelihood, 0.0)
+    return _trained(model, census, sample, model.rule.log_likelihood_of(sample), notes)
 
 
 def _points(rows: Rows, census: Census, likelihood: Likelihood) -> Block:

@@ -29,6 +29,7 @@ from shrinkwise.rows.standard_errors import read_estimates
 
 # Cells' widths in log se and in x/se, without a size and with one, when they must be fewer.
 STEPS = {False: (0.12, 0.33), True: (0.2, 0.5)}
+FARTHEST_ORIGIN = 3.0  # From the median, in typical se. Cells widen with their distance from it.
 LOG_SIZE_STEP = 0.4  # In standard deviations.
 
 
@@ -39,6 +40,7 @@ class Gaussian(Likelihood):
     whole_row = "an estimate and a finite standard error"
     blank_row = "a blank estimate or no finite se"
     assumption = "the standard errors are right"
+    too_noisy = "the standard errors are too large, or are variances or sds of single values"
 
     def read(self, inputs: Inputs, **arguments: Any) -> tuple[Columns, Floats | None]:
         return read_estimates(inputs, **arguments)
@@ -51,8 +53,8 @@ class Gaussian(Likelihood):
         return replace(self, units=units if center is None else replace(units, origin=center))
 
     def recentred(self, points: Block) -> Self:
-        low, middle, high = weighted_quantile(points.x, points.weight, [0.25, 0.5, 0.75])
-        if abs(middle) <= 3 * max(1, high - low):
+        middle = weighted_quantile(points.x, points.weight, 0.5)
+        if abs(middle) <= FARTHEST_ORIGIN:
             return self
         return replace(self, units=replace(self.units, origin=float(self.units.restore(middle))))
 
@@ -101,6 +103,9 @@ class Gaussian(Likelihood):
     def typical_row(self, points: Block, log_se: float) -> tuple[Block, float]:
         zero = np.zeros(1)
         return Block(zero, zero + 1e100, zero + 1, zero + log_se, zero), float(np.exp(log_se))
+
+    def closest_packing(self, points: Block) -> Floats:
+        return np.full(len(points), 0.5**0.5)
 
     def log_jacobian(self) -> float:
         return float(np.log(self.units.unit))

@@ -29,7 +29,7 @@ AS_GIVEN = Units(0.0, 1.0)
 class Atoms(NamedTuple):
     """Atom k of row i lies at center[i] + offset[k, i]. An axis of length 1 stands for all.
 
-    The last `pinned` atoms lie at their offset whatever the row's centre, spread and context.
+    The last `pinned` atoms of counts lie at their offset whatever the row's centre and context.
     """
 
     center: Floats
@@ -151,6 +151,8 @@ class Likelihood(ABC):
     whole_row: ClassVar[str]
     blank_row: ClassVar[str]
     assumption: ClassVar[str]
+    #: Why rows may vary less than their noise should make them.
+    too_noisy: ClassVar[str]
     #: The name of the link scale; empty where it is the user's own.
     link_name: ClassVar[str] = ""
     #: What to call the two columns of a table of counts.
@@ -236,6 +238,14 @@ class Likelihood(ABC):
     def overall_link(self) -> float:
         """The place of the table as a whole on the link scale."""
         return self.units.origin
+
+    def usual_reference(self, census: Census) -> float:
+        """What signs are judged against unless the user says."""
+        return 0.0
+
+    def closest_packing(self, points: Block) -> Floats | None:
+        """The highest mean of exp(−z²/2) about any centre that each row's noise allows."""
+        return None
 
     def log_jacobian(self) -> float:
         """What a change from standard units takes off each row's log-likelihood."""

@@ -103,11 +103,17 @@ class Student(Gaussian):
     def arrays_per_atom(self) -> int:
         return self.nodes
 
+    def closest_packing(self, points: Block) -> Floats:
+        if points.df is None:
+            return super().closest_packing(points)
+        # The variances' own prior is only a model, so they are allowed a little more.
+        shares, ratios = _quadrature(6)[0], _noise_ratios(points.df, 6)
+        return shares @ (1 + ratios) ** -0.5 + 0.2 / points.df
+
     def update(self, block: Block, atoms: Atoms) -> Update:
         if self.nodes == 1 or block.df is None:
             return super().update(block, atoms)
-        shares, inverse, logs = _quadrature(self.nodes)
-        ratios = np.exp([np.interp(1 / block.df, inverse, row) for row in logs])
+        shares, ratios = _quadrature(self.nodes)[0], _noise_ratios(block.df, self.nodes)
         offset, variance = (
             part if len(part) < len(atoms.mass) else np.repeat(part, self.nodes, axis=0)
             for part in (atoms.offset, atoms.variance)
@@ -127,6 +133,12 @@ class StudentUpdate(NormalUpdate):
         self.score *= self.ratios
         self.precision *= self.ratios
         return self.block.variance * column_dots(share, self.ratios)
+
+
+def _noise_ratios(df: Floats, nodes: int) -> Floats:
+    """Values of (true variance)/(its mean), as an array (nodes, rows)."""
+    _, inverse, logs = _quadrature(nodes)
+    return np.exp([np.interp(1 / df, inverse, row) for row in logs])
 
 
 def _inflation(df: Floats) -> Floats:

@@ -35,6 +35,7 @@ class Tally(Likelihood):
     """
 
     pooled: float = 0.5
+    too_noisy = "the counts are capped, scheduled, smoothed or scaled, and not left to chance"
     top: ClassVar[float]
     #: From a rate to the link scale, and back.
     link: ClassVar[Any]
@@ -78,6 +79,10 @@ class Tally(Likelihood):
     @property
     def overall_link(self) -> float:
         return float(self.link(self.pooled))
+
+    def usual_reference(self, census: Census) -> float:
+        rate = census.events * self.exposure_unit / census.exposure
+        return self.units.origin + self.units.unit * (rate if 0 < rate < self.top else self.pooled)
 
     def link_slope(self, center: Floats) -> Any:
         return self.units.unit * self.slope(self._rate_at(center))

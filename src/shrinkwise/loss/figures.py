@@ -10,7 +10,7 @@ from shrinkwise.core.errors import tail_probability
 
 
 class Band(NamedTuple):
-    """Where the realised loss L lies.
+    """Where the realised loss L of some rows lies.
 
     A large loss is harder to pin down: past `center`, the variance is above² + growth·(L − center).
     """
@@ -20,15 +20,47 @@ class Band(NamedTuple):
     above: float
     growth: float = 0.0
 
-    def interval(self, tail: float) -> tuple[float, float]:
+    def interval(self, z: float) -> tuple[float, float]:
         """All L ≥ 0 that are within z standard deviations of the centre."""
-        z = -float(ndtri(tail))
         skew = self.growth * z * z / 2
         reach = skew + math.hypot(z * self.above, skew)
         return max(0.0, self.center - z * self.below), max(0.0, self.center + reach)
 
     def scaled(self, scale: float) -> "Band":
         return Band(*(scale * part for part in self))
+
+    def plus(self, other: "Band") -> "Band":
+        """With independent rows."""
+        sds = math.hypot(self.below, other.below), math.hypot(self.above, other.above)
+        return Band(self.center + other.center, *sds, max(self.growth, other.growth))
+
+
+class Ceiling(NamedTuple):
+    """For rows that no model describes: ‖estimate − θ‖ ≤ ‖estimate − x‖ + ‖x − θ‖.
+
+    `moved` is the first of those, squared, and `noise` is where the square of the second lies.
+    """
+
+    moved: float
+    noise: Band
+
+    def at(self, z: float) -> float:
+        return (math.sqrt(self.moved) + math.sqrt(self.noise.interval(z)[1])) ** 2
+
+
+class Extent(NamedTuple):
+    """The loss of several sets of rows together. The bands come in order of their noise."""
+
+    bands: tuple[Band, ...]
+    ceilings: tuple[Ceiling, ...] = ()
+
+    def interval(self, z: float) -> tuple[float, float]:
+        """A lower limit for the precise rows is one for all, however noisy the others are."""
+        low, total = 0.0, Band(0.0, 0.0, 0.0)
+        for band in self.bands:
+            total = total.plus(band)
+            low = max(low, total.interval(z)[0])
+        return low, total.interval(z)[1] + sum(ceiling.at(z) for ceiling in self.ceilings)
 
 
 @dataclass(frozen=True)
@@ -37,9 +69,11 @@ class Loss:
 
     Attributes:
         estimate: The best estimate of L. It is never negative.
-        unbiased: Stein's unbiased estimate (SURE), through everything that was fitted.
+        unbiased: Stein's unbiased estimate (SURE) through everything that was fitted, or Hudson's.
         posterior: The posterior expected loss, or None where there is no marginal.
         raw: Σ w se², the expected loss of not shrinking.
+        refuted: Whether some of the rows contradict the noise that was declared. For those,
+            `estimate` claims no gain, and the range rests on no model.
         notes: What to distrust about these figures.
     """
 
@@ -48,12 +82,19 @@ class Loss:
     posterior: float | None
     raw: float
     _: KW_ONLY
-    band: Band = field(repr=False)
+    refuted: bool = False
     notes: tuple[str, ...] = ()
+    #: The range spans all of these, and stays below that of the `whole` table if this is a part.
+    extents: tuple[Extent, ...] = field(repr=False)
+    whole: "Loss | None" = field(default=None, repr=False)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A range for the realised L, which always holds `estimate`."""
-        low, high = self.band.interval(tail_probability(level))
+        z = -float(ndtri(tail_probability(level)))
+        lows, highs = zip(*(extent.interval(z) for extent in self.extents), strict=True)
+        low, high = min(lows), max(highs)
+        if self.whole is not None:
+            low, high = map(min, (low, high), self.whole.interval(level))
         return min(low, self.estimate), max(high, self.estimate)
 
     def to_dict(self, level: float = 0.95) -> dict[str, float | None]:
@@ -65,16 +106,19 @@ class Loss:
             "unbiased": self.unbiased,
             "posterior": self.posterior,
             "raw": self.raw,
+            "refuted": self.refuted,
         }
 
 
 def total_loss(losses: list[Loss]) -> Loss:
-    """The loss of independent tables together."""
+    """The loss of independent whole tables together."""
 
     def total(name: str) -> Any:
         values = [getattr(loss, name) for loss in losses]
         return None if None in values else sum(values)
 
-    centers, belows, aboves, growths = zip(*(loss.band for loss in losses), strict=True)
-    band = Band(sum(centers), math.hypot(*belows), math.hypot(*aboves), max(growths))
-    return Loss(*map(total, ("estimate", "unbiased", "posterior", "raw")), band=band)
+    extents = [loss.extents[0] for loss in losses]
+    bands = sorted((band for extent in extents for band in extent.bands), key=lambda b: b.below)
+    extent = Extent(tuple(bands), tuple(c for extent in extents for c in extent.ceilings))
+    figures = map(total, ("estimate", "unbiased", "posterior", "raw"))
+    return Loss(*figures, refuted=any(loss.refuted for loss in losses), extents=(extent,))

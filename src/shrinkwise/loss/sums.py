@@ -8,14 +8,21 @@ from shrinkwise.core.arrays import Additive, Floats, Indices
 from shrinkwise.core.posterior import Posterior
 from shrinkwise.rows.block import Block
 
+NOISE_SLACK = 0.03  # Variances that are too large by no more than this share are let pass.
+
 
 @dataclass(frozen=True)
 class LossSums(Additive):
     """Weighted sums over rows, in standard units. The gap is SURE minus the posterior loss."""
 
+    rows: float
     weight: float
     raw: float
     raw_square: float
+    raw_weighted_square: float  # Σ (w se²)².
+    moved: float  # Σ w (estimate − x)².
+    tested: float  # SURE with each row in its own se², and with some slack. It should be over 0.
+    tested_variance: float
     unbiased: float
     posterior: float
     rows_variance: float  # Var(L | x) if the prior were known.
@@ -30,11 +37,12 @@ class LossSums(Additive):
     slope: Floats
 
     @classmethod
-    def of(cls, block: Block, posterior: Posterior, w2: Floats | None = None) -> "LossSums":
-        """Where a row stands for several equal ones, `w2` is the sum of their squared weights."""
+    def of(cls, block: Block, posterior: Posterior, repeats: Floats | None = None) -> "LossSums":
+        """Where a row stands for several, `repeats` holds their number and Σ weight²."""
         w, variance, noise = block.weight, posterior.variance, posterior.noise
         total, own = variance + posterior.fit_variance, posterior.own_jacobian
-        moved, pooled, w2 = posterior.shift**2, noise - variance, w * w if w2 is None else w2
+        moved, pooled = posterior.shift**2, noise - variance
+        count, w2 = (1.0 * (w > 0), w * w) if repeats is None else repeats
         spread = posterior.square_variance + 4 * variance * posterior.fit_variance
         response = total if own is None else own.full_diagonal()
         stein_floor = 2 * (noise - 2 * response) ** 2
@@ -45,10 +53,17 @@ class LossSums(Additive):
             unbiased += posterior.correction
             # With rare events most of the gap's variance lies in counts that did not turn up.
             square_gap = (moved - pooled + posterior.correction) ** 2 / 2 + pooled**2
+        share, squares = count / block.variance, noise**2
+        slack = NOISE_SLACK if block.df is None else NOISE_SLACK + 1.5 / block.df
         return cls(
+            rows=float(count.sum()),
+            raw_weighted_square=float(w2 @ squares),
+            moved=float(w @ moved),
+            tested=float(share @ unbiased + share @ (slack * noise)),
+            tested_variance=2 * float(share / block.variance @ squares),
             weight=float(w.sum()),
             raw=float(w @ noise),
-            raw_square=float(w @ noise**2),
+            raw_square=float(w @ squares),
             unbiased=float(w @ unbiased),
             posterior=float(w @ total),
             rows_variance=float(w2 @ spread),
@@ -104,6 +119,18 @@ class LossSums(Additive):
     def posterior_variance(self) -> float:
         """Var(L | x), with the uncertainty of the fit."""
         return max(self.rows_variance + 2 * float(np.sum(self.gram**2)), 0) + self.fit_variance
+
+    @property
+    def typical_term(self) -> float:
+        """The size of the terms that hold the loss, were it a sum of squared normals."""
+        return self.posterior_variance / self.posterior if self.posterior > 0 else 0.0
+
+    @property
+    def evenness(self) -> float:
+        """The share of the rows that effectively hold their noise."""
+        return (
+            self.raw**2 / (self.rows * self.raw_weighted_square) if self.raw_weighted_square else 1
+        )
 
     @property
     def growth(self) -> float:

@@ -6,21 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from shrinkwise.core import constants
+from shrinkwise.core.arrays import Floats
 from shrinkwise.core.errors import FitError
 from shrinkwise.methods.base import Method, Rule, Sample
 from shrinkwise.methods.for_counts import count_candidates
-from shrinkwise.methods.mixture.blend import TREND_IN_DOUBT, Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.blend import SE_REACH, TREND_IN_DOUBT, Blend, Candidate, size_trends
 from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.occam import charged
 from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
 from shrinkwise.rows.block import Block
 
-# Log prior weights, against the normal prior's 0. They minimise the error over the tuning shapes
-# of benchmarks/shapes.py. The ladder's falls with n, since its pseudo-counts flatter it by log n.
-LADDER_WEIGHT, LADDER_PER_LOG_ROW = -6.8, -2.05
-BY_SE_WEIGHT = -1.8
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
-DEPENDENCE_HALF_TRUSTED = 10
 
 
 @dataclass(frozen=True)
@@ -40,20 +37,25 @@ class Auto(Method):
             if len(candidates) < (2 if counts else 3):
                 raise
             warnings.append("One of the priors did not converge, and is left out.")
-        blend = Blend.of(candidates, sample)
+        blend = replace(Blend.of(candidates, sample), favours_null=True)
         if counts:  # Counts bring their own size.
             return replace(blend, trust=1.0, warnings=tuple(warnings))
-        dependence = _dependence_on_se(blend, sample.points)
-        trust = float(expit((DEPENDENCE_HALF_TRUSTED - dependence) / 1.5))
+        dependence, trend = _dependence_on_se(blend, sample.points)
+        trust = float(
+            expit((constants.DEPENDENCE_HALF_TRUSTED - dependence) / constants.DEPENDENCE_SOFTNESS)
+        )
         if dependence > DEPENDENCE_NOTED:
             warnings.append(_dependence_note(sample))
-        return replace(blend, trust=trust, warnings=tuple(warnings))
+        missed = () if trust > 0.99 else tuple(((1 - trust) ** 0.5 * trend).tolist())
+        return replace(blend, missed_trend=missed, trust=trust, warnings=tuple(warnings))
 
 
 def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
     """The three priors first, and then their versions with a trend."""
     sample = fitter.sample
-    ladder_weight = LADDER_WEIGHT + LADDER_PER_LOG_ROW * np.log((sample.rows + 10) / 400)
+    ladder_weight = constants.LADDER_WEIGHT + constants.LADDER_PER_LOG_ROW * np.log(
+        (sample.rows + 10) / 400
+    )
     normal, ladder = (
         fitter.conjugate(),
         fitter.ladder(2, False, [coefficients(fitter.centers()[0])]),
@@ -63,7 +65,7 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
     yield charged(fitter.lattice(1), 0, fitter)
     if np.ptp(sample.points.log_se) > 1e-9:
         by_se = fitter.ladder(2, False, [ladder.values], BY_SE)
-        yield Candidate(by_se, ladder_weight + BY_SE_WEIGHT)
+        yield Candidate(by_se, ladder_weight + constants.BY_SE_WEIGHT)
     for trend, weight in size_trends(sample):
         normal = fitter.conjugate(trend, normal.values)
         borrowed = np.where(np.arange(len(Term)) == Term.SPREAD, 0, normal.values)
@@ -76,25 +78,23 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
             yield charged(fitter.lattice(1, trend, ladder.values), weight, fitter)
 
 
-def _dependence_on_se(blend: Blend, points: Block) -> float:
-    """The score test for a centre that follows a line or a curve in log se."""
+def _dependence_on_se(blend: Blend, points: Block) -> tuple[float, Floats]:
+    """The score test for a centre that follows a line or a curve in log se, and that curve."""
     score = blend.shares @ np.array([prior.center_score(points) for prior in blend.priors])
-    design = np.vander(np.clip(points.log_se, -5, 5), 3, increasing=True)
     roots = np.sqrt(points.weight)
+    columns = (roots * score)[:, None] * np.vander(np.clip(points.log_se, -SE_REACH, SE_REACH), 3)
     # The statistic is the fit of 1 on the scores, less the part that a constant explains.
-    whole, constant = (
-        np.sum((columns @ np.linalg.lstsq(columns, roots, rcond=1e-7)[0]) ** 2)
-        for columns in ((roots * score)[:, None] * design[:, :terms] for terms in (3, 1))
-    )
-    return float(whole - constant)
+    trend, level = (np.linalg.lstsq(c, roots, rcond=1e-7)[0] for c in (columns, columns[:, 2:]))
+    return float(np.sum((columns @ trend) ** 2) - np.sum((columns[:, 2:] @ level) ** 2)), trend
 
 
 def _dependence_note(sample: Sample) -> str:
-    if sample.points.log_size is None:
-        remedy = "Give each row's sample size as size (--size), which can cut the error a lot."
-    else:
-        remedy = "The size that was given does not account for it."
+    remedies = {
+        "absent": " If you have each row's sample size, give it as size (--size).",
+        "given": " The size that was given does not account for it.",
+    }
     return (
         "The effects seem to depend on their standard errors, or the se was computed from the "
-        f"estimate. {remedy} The overall error allows for this, but each row's interval does not."
+        "estimate. The overall error and each row's interval are widened for that."
+        + remedies.get(sample.sizes, "")
     )

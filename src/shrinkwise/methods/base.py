@@ -26,6 +26,9 @@ class Sample:
     likelihood: Likelihood
     rows: int
     centred: bool
+    summarised: bool = False
+    #: "given" by the user, the rows' "own", "unusable", or "absent".
+    sizes: str = "absent"
 
     @property
     def units(self) -> Units:
@@ -54,6 +57,8 @@ class Rule(ABC):
     log_likelihood: float
     #: From 0 to 1: how sure it is that the prior fits these rows, whatever their shape.
     trust: float = 0.0
+    #: Whether signs are judged by a prior of their own, which favours the reference.
+    favours_null: bool = False
 
     @property
     def shrinks(self) -> bool:

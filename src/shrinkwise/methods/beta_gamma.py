@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shrinkwise.core import constants
 from shrinkwise.likelihoods.tallies import Tally
 from shrinkwise.methods.base import Method, Prior, Rule, Sample
 from shrinkwise.methods.mixture.blend import Blend, Candidate, best_of, size_trends
@@ -12,7 +13,6 @@ from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.terms import Term, coefficients
 
-STRAY_WEIGHT = -6.0  # The log prior weight of a fit that allows a few rates from anywhere.
 HALF_AN_EVENT = "Half a success and half a failure."
 OUTLIER_INFLATION = 3  # Outliers are blamed when they raise the prior's sd this many times.
 
@@ -20,7 +20,7 @@ OUTLIER_INFLATION = 3  # Outliers are blamed when they raise the prior's sd this
 def flat_candidates(fitter: RateFitter) -> list[Candidate]:
     """The conjugate prior alone, and with strays."""
     plain = fitter.conjugate()
-    return [Candidate(plain), Candidate(fitter.with_strays(plain), STRAY_WEIGHT)]
+    return [Candidate(plain), Candidate(fitter.with_strays(plain), constants.STRAY_WEIGHT)]
 
 
 @dataclass(frozen=True)

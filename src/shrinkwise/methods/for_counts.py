@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shrinkwise.core import constants
 from shrinkwise.methods.base import Sample
 from shrinkwise.methods.beta_gamma import flat_candidates
 from shrinkwise.methods.mixture.blend import TREND_IN_DOUBT, Candidate, best_of, size_trends
@@ -15,9 +16,6 @@ from shrinkwise.methods.mixture.occam import charged, edge_charge
 from shrinkwise.methods.mixture.solver import gains_from
 from shrinkwise.methods.mixture.terms import Term
 
-# Log prior weights, against the beta's or the gamma's 0.
-LINK_NORMAL_WEIGHT, EDGE_WEIGHT = -3.5, -1.2
-LATTICE_WEIGHT, LATTICE_PER_LOG_ROW, FINE_WEIGHT = -6.0, -2.5, -0.5
 # What a lattice or a trend must gain in log-likelihood a row, and a fine lattice over a coarse one.
 # Less than that is worth a few thousandths of the raw error at most.
 TRIFLE, FINE_TRIFLE = 1e-4, 8e-4
@@ -32,11 +30,15 @@ def count_candidates(sample: Sample) -> Iterator[Candidate]:
     for candidate in _few_atoms(fitter, simple):
         simple.append(candidate)
         yield candidate
-    weight = LATTICE_WEIGHT + LATTICE_PER_LOG_ROW * np.log(max(rows, 50) / 400) - TRIFLE * rows
+    weight = (
+        constants.COUNT_LATTICE_WEIGHT
+        + constants.COUNT_LATTICE_PER_LOG_ROW * np.log(max(rows, 50) / 400)
+        - TRIFLE * rows
+    )
     fineness, lattice = COARSE, charged(fitter.lattice(COARSE), weight, fitter)
     yield lattice
     if lattice.evidence > best_of(simple).evidence - TREND_IN_DOUBT:
-        fine_weight = weight + FINE_WEIGHT - FINE_TRIFLE * rows
+        fine_weight = weight + constants.FINE_WEIGHT - FINE_TRIFLE * rows
         yield (fine := charged(fitter.lattice(1), fine_weight, fitter))
         if fine.evidence > lattice.evidence:
             fineness, lattice, weight = 1, fine, fine_weight
@@ -49,12 +51,12 @@ def _few_atoms(fitter: RateFitter, so_far: list[Candidate]) -> Iterator[Candidat
     yield from flat_candidates(fitter)
     plain, rows = so_far[0].solution, fitter.sample.rows
     if plain.values[Term.SPREAD] > np.log(NEARLY_SYMMETRIC_SD):
-        yield Candidate(fitter.link_normal(plain), LINK_NORMAL_WEIGHT)
+        yield Candidate(fitter.link_normal(plain), constants.LINK_NORMAL_WEIGHT)
     for edge in fitter.edges:
         best = best_of(so_far)
         solution = fitter.with_edge(best.solution, edge)
         charge = edge_charge(rows * solution.weights[-1], rows)
-        yield Candidate(solution, best.log_weight + EDGE_WEIGHT - charge)
+        yield Candidate(solution, best.log_weight + constants.EDGE_WEIGHT - charge)
 
 
 def _trends(

@@ -68,14 +68,16 @@ def _intervals(axes: Any, fit: Fit, level: float) -> None:
 
 
 def _loss(axes: Any, fit: Fit, level: float) -> None:
-    typical, loss = fit.summary.typical, fit.loss
+    typical, loss = fit.summary.usual.typical, fit.summary.usual.loss
     raw, shrunk, low, high = map(typical, (loss.raw, loss.estimate, *loss.interval(level)))
     axes.barh(
         [f"shrunk\n{shrunk:.3g}", f"raw\n{raw:.3g}"], [shrunk, raw], 0.5, color=[BLUE, "#CCCCCC"]
     )
     reach = [[shrunk - low], [high - shrunk]]
     axes.errorbar(shrunk, 0, xerr=reach, color=ORANGE, capsize=5, label=f"{100 * level:g}% range")
-    axes.set(title="How far off a row is", xlabel="root mean square error")
+    axes.set(
+        title="How far off a row is" + " (refuted)" * loss.refuted, xlabel="root mean square error"
+    )
     axes.legend(loc="center right")
 
 

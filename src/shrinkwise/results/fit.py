@@ -1,5 +1,7 @@
 """The result of shrinking a table."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,21 +15,24 @@ from shrinkwise.core.text import html_table
 from shrinkwise.engine.joint import Joint
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.pipeline import Dataset, Outcome
+from shrinkwise.engine.scoring import score
+from shrinkwise.engine.signs import Signs, signs_of, with_signs
 from shrinkwise.loss import Loss
 from shrinkwise.methods.base import Prior
-from shrinkwise.results import decisions
+from shrinkwise.results import choosing, decisions
 from shrinkwise.results.robust import RobustIntervals, robust_intervals
 from shrinkwise.results.summary import Summary
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.source import MemoryRows, Rows
 from shrinkwise.storage.saved import SavedPrior
 
 PREVIEW_ROWS = 10
 ADDED = ("shrunk", "sd", "lower", "upper", "lfsr")
 
 
-class Findings:
+class Findings(ABC):
     """What a fit says about its table as a whole."""
 
     summary: Summary
@@ -54,9 +59,23 @@ class Findings:
         return self.summary.log_likelihood
 
     @property
+    def reference(self) -> float:
+        """What signs are judged against."""
+        return self.model.reference
+
+    @property
+    @abstractmethod
+    def _source(self) -> Rows: ...
+
+    @cached_property
+    def judged(self) -> Model:
+        """The model with the prior that judges its signs, which is fitted on first use."""
+        return with_signs(self.model, self._source)
+
+    @property
     def saved(self) -> SavedPrior:
         """The fitted prior, to pass as `method=` for new rows."""
-        return SavedPrior(self.model)
+        return SavedPrior(self.judged)
 
     def save(self, path: str | Path) -> None:
         """Write the fitted prior as JSON, for `load`."""
@@ -67,7 +86,7 @@ class Findings:
 class Fit(Findings):
     """Shrunk estimates, in the order of the input, and how wrong they still are.
 
-    Wherever a method takes `rows`, that is a mask or a list of positions.
+    Wherever a method takes `rows`, that is a mask, a list of positions, or the name of a mask.
 
     Attributes:
         estimate: Each row's shrunk value.
@@ -100,7 +119,7 @@ class Fit(Findings):
             covariates=dataset.covariates,
             inputs=dataset.inputs,
             incomplete=outcome.incomplete,
-            prior_free_loss=trained.model.units.unit**2 * scored.sums.unbiased,
+            prior_free_loss=trained.model.units.unit**2 * scored.sums.total.unbiased,
         )
 
     def __len__(self) -> int:
@@ -122,10 +141,67 @@ class Fit(Findings):
         """Rows with no estimate or no finite se, which got the prior's mean and spread."""
         return self.columns.missing
 
+    @property
+    def _source(self) -> Rows:
+        return MemoryRows(self.joint.placed.columns)
+
     @cached_property
+    def _signs(self) -> Signs:
+        return signs_of(self.joint, self.judged.signs)
+
+    @property
     def lfsr(self) -> Floats:
-        """The local false sign rate, min(P(θ ≥ 0), P(θ ≤ 0))."""
-        return self.joint.tails(0.0, self._rows()).min(axis=0)
+        """The local false sign rate: the chance that θ is not on the row's side of `reference`."""
+        return self._signs.lfsr
+
+    @property
+    def lfdr(self) -> Floats:
+        """The local false discovery rate: the chance that θ is exactly `reference`."""
+        return self._signs.lfdr
+
+    @property
+    def svalue(self) -> Floats:
+        """The false sign rate of the rows that are at least as sure as this one."""
+        return np.where(
+            self.missing, np.nan, choosing.running_rate(np.where(self.missing, np.nan, self.lfsr))
+        )
+
+    @property
+    def null_share(self) -> float:
+        """The share of rows whose θ is `reference`, or too near to tell. It errs high."""
+        return float(self.lfdr[~self.missing].mean()) if not self.missing.all() else np.nan
+
+    def loss_of(self, rows: Any, *, chosen: bool | None = None) -> Loss:
+        """The loss report of some of the rows.
+
+        `chosen` says whether they were picked by their values in this table, as winners are. By
+        default the highest or lowest rows are recognised, and for others the range allows for both.
+        """
+        inside = np.bincount(self._rows(rows), minlength=len(self)) > 0
+        usable = self.joint.placed.columns.usable
+        if (inside >= usable).all():
+            return self.loss
+        if chosen is None and self._set_apart(inside, usable):
+            chosen = True
+        # With no rows, one of no weight stands in.
+        part = self.joint.placed.part(np.flatnonzero(inside) if inside.any() else np.arange(1))
+        if not inside.any():
+            nothing = replace(part.columns, weights=np.zeros(1))
+            part = replace(part, columns=nothing, seen=replace(part.seen, weights=np.zeros(1)))
+        return self.summary.appraiser.part(score(self.model, part).sums, self.loss, chosen)
+
+    def _set_apart(self, inside: Mask, usable: Mask) -> bool:
+        def scores() -> Iterator[Floats]:
+            for values, scale in ((self.columns.x, self.columns.se), (self.estimate, self.sd)):
+                apart = np.where(usable, values - self.reference, 0)
+                for each in (apart, apart / np.where(usable & (scale > 0), scale, 1)):
+                    yield from (each, np.abs(each))
+            if "_signs" in vars(
+                self
+            ):  # Only a fit that was asked for its signs can be cut by them.
+                yield from (self.lfsr, np.where(self._signs.above, 1, -1) * (1 - self.lfsr))
+
+        return choosing.set_apart(inside, usable, scores(), self._groups(None))
 
     def interval(self, level: float = 0.95, *, rows: Any = None) -> tuple[Floats, Floats]:
         """Each row's central posterior interval."""
@@ -159,13 +235,13 @@ class Fit(Findings):
         chosen = self.lfsr[self._rows(rows)]
         return float(chosen.mean()) if len(chosen) else 0.0
 
-    def discoveries(self, false_sign_rate: float = 0.05) -> Mask:
-        """A mask of the largest set of rows whose false sign rate is at most this."""
-        lfsr = np.where(self.missing, 1, self.lfsr)
-        order, chosen = np.argsort(lfsr), np.zeros(len(self), dtype=bool)
-        rates = np.cumsum(lfsr[order]) / np.arange(1, len(self) + 1)
-        chosen[order[rates <= finite_number(false_sign_rate, "false_sign_rate")]] = True
-        return chosen & ~self.missing
+    def discoveries(self, false_sign_rate: float = 0.05, side: str = "both") -> Mask:
+        """A mask of the largest set of rows whose false sign rate is at most this.
+
+        `side` is "both", or only the rows "above" or "below" the reference.
+        """
+        rate = finite_number(false_sign_rate, "false_sign_rate")
+        return choosing.discovered(self._signs, self.missing, rate, side)
 
     def total(self, rows: Any, level: float = 0.95) -> decisions.Effect:
         """The sum of these rows' true effects. Choosing them by their data does not bias it."""
@@ -199,7 +275,7 @@ class Fit(Findings):
     def to_columns(self, level: float = 0.95, *, status: bool = False) -> dict[str, np.ndarray]:
         """The columns that `to_frame` adds; with `status`, that one too even if all rows are ok."""
         marks = self.marks if status or self.marks else None
-        return added_columns(self.estimate, self.sd, self.joint, marks, level)
+        return added_columns(self.sd, self.joint, self.lfsr, marks, level)
 
     @property
     def marks(self) -> dict[str, Mask]:
@@ -227,6 +303,7 @@ class Fit(Findings):
 
     def _rows(self, rows: Any = None) -> Indices:
         everything = np.arange(len(self))
+        rows = self.inputs.mask(rows) if isinstance(rows, str) else rows
         try:
             chosen = np.asarray(everything if rows is None else rows)
             return np.atleast_1d(everything[chosen if chosen.size else slice(0)])
@@ -244,14 +321,14 @@ def marks_of(columns: Columns, incomplete: Mask | None = None) -> dict[str, Mask
 
 
 def added_columns(
-    estimate: Floats,
     sd: Floats,
     joint: Joint,
+    lfsr: Floats,
     marks: dict[str, Mask] | None,
     level: float,
 ) -> dict[str, np.ndarray]:
-    rows = np.arange(len(estimate))
-    figures = estimate, sd, *joint.interval_and_lfsr(level, rows)
+    rows = np.arange(len(sd))
+    figures = joint.estimate, sd, *joint.interval(level, rows), lfsr
     columns: dict[str, np.ndarray] = dict(zip(ADDED, figures, strict=True))
     if marks is not None:
         columns["status"] = np.select([*marks.values(), rows >= 0], [*marks, "ok"], "")

@@ -1,23 +1,25 @@
 """The result of shrinking a lazy polars frame or a Dask frame."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.errors import cannot_stream
+from shrinkwise.core.errors import InputError, cannot_stream
 from shrinkwise.engine.joint import Joint
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
 from shrinkwise.engine.scoring import Scored, plain_sums, score
+from shrinkwise.engine.signs import signs_of
 from shrinkwise.engine.training import Trained
+from shrinkwise.loss import Loss
 from shrinkwise.results.fit import ADDED, Findings, added_columns, marks_of
 from shrinkwise.results.summary import Summary
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.frames import column_names, is_dask
+from shrinkwise.rows.frames import column_names, is_dask, marked
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.stream import NEED_ALL_ROWS, Stream
 
@@ -30,17 +32,32 @@ class LazyFit(Findings):
     model: Model
     trained: Trained
     frame: Any
-    convert: Callable[[Any], Columns]
+    rows: Stream
 
     @classmethod
     def of(cls, trained: Trained, frame: Any, rows: Stream) -> "LazyFit":
         summary = Summary.of(trained, rows.total(partial(plain_sums, trained.model)))
-        return cls(summary, trained.model, trained, frame, rows.convert)
+        return cls(summary, trained.model, trained, frame, rows)
+
+    @property
+    def _source(self) -> Stream:
+        return self.rows
+
+    def loss_of(self, rows: str, *, chosen: bool | None = None) -> Loss:
+        """The loss report of the rows where this column is true. See `Fit.loss_of`."""
+        if not isinstance(rows, str):
+            raise InputError(
+                "With a lazy frame, give the rows as the name of a column of true and false."
+            )
+        sums = marked(self.frame, self.rows, rows).total(partial(plain_sums, self.model))
+        return self.summary.appraiser.part(sums, self.loss, chosen)
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The input's columns, then shrunk, sd, lower, upper and lfsr, as a lazy frame."""
-        self.model.prepare(level)
-        extend = partial(_extend, self.trained, self.convert, level)
+        self.judged.prepare(level)
+        extend = partial(
+            _extend, replace(self.trained, model=self.judged), self.rows.convert, level
+        )
         if is_dask(self.frame):
             return self.frame.map_partitions(extend, meta=extend(self.frame._meta))
         schema = extend(self.frame.clear().collect()).schema
@@ -86,7 +103,7 @@ def batch_results(
     """Every batch has the column `status` if any row of the table needs it."""
     marks = marks_of(columns) if trained.census.usable < trained.census.rows else None
     joint = Joint(trained.model, Placed.plain(columns), scored.estimate)
-    return added_columns(scored.estimate, scored.sd, joint, marks, level)
+    return added_columns(scored.sd, joint, signs_of(joint, trained.model.signs).lfsr, marks, level)
 
 
 def _extend(trained: Trained, convert: Callable[[Any], Columns], level: float, frame: Any) -> Any:

@@ -2,21 +2,60 @@
 
 import html
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from shrinkwise.core.text import count_rows, paragraphs, printable
+from shrinkwise.engine.doubts import QUARTERS, appraiser_for
 from shrinkwise.engine.notes import census_notes
 from shrinkwise.engine.training import Trained
 from shrinkwise.loss import Loss
-from shrinkwise.loss.sums import LossSums
-from shrinkwise.loss.views import table_loss
+from shrinkwise.loss.appraisal import Appraiser
+from shrinkwise.loss.slices import SlicedSums
 from shrinkwise.methods.base import Prior
+
+UNEVEN = 4  # Quarters are shown where the noisiest has this many times the se of the most precise.
+FEWEST_QUARTERED = 20
+NO_GAIN = "No gain is claimed for {}, and the range holds whatever went wrong."
+
+
+@dataclass(frozen=True)
+class Portion:
+    """Some of the rows with their loss, which it shows as the root mean square error of a row."""
+
+    name: str
+    rows: int
+    weight: float
+    loss: Loss
+
+    def typical(self, loss: float) -> float:
+        return math.sqrt(loss / self.weight) if self.weight else 0.0
+
+    def in_words(self, level: float) -> str:
+        low, high = map(self.typical, self.loss.interval(level))
+        before, after = self.typical(self.loss.raw), self.typical(self.loss.estimate)
+        if self.loss.refuted:
+            return f"{before:.3g} before; refuted, so after it may be {low:.3g} to {high:.3g}"
+        return f"{before:.3g} before, {after:.3g} after ({low:.3g} to {high:.3g})"
+
+    def to_dict(self, level: float) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "rows": self.rows,
+            "loss": self.loss.to_dict(level),
+            "typical_error": self.typical(self.loss.estimate),
+            "typical_range": [self.typical(end) for end in self.loss.interval(level)],
+            "typical_raw_error": self.typical(self.loss.raw),
+        }
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Print it for plain words; `to_dict` gives the figures."""
+    """Print it for plain words; `to_dict` gives the figures.
+
+    Where errors differ much, `bands` are the quarters by se, and `usual` is the middle half.
+    Otherwise `usual` is the whole table.
+    """
 
     method: str
     rows: int
@@ -26,24 +65,48 @@ class Summary:
     log_likelihood: float
     notes: tuple[str, ...]
     assumption: str
+    reference: float
+    usual: Portion
+    bands: tuple[Portion, ...]
+    appraiser: Appraiser
 
     @classmethod
-    def of(cls, trained: Trained, sums: LossSums) -> "Summary":
-        model = trained.model
-        loss = table_loss(sums, model.units.unit, model.trust, bool(model.likelihood.link_name))
+    def of(cls, trained: Trained, sums: SlicedSums) -> "Summary":
+        model, appraiser = trained.model, appraiser_for(trained, sums)
+        loss, total = appraiser.whole(sums), sums.total
+
+        def portion(name: str, *quarters: int) -> Portion | None:
+            part = sums.only(k for k in sums if model.slices.quarter(k) in quarters)
+            if not (part and (both := part.total).weight):
+                return None
+            return Portion(name, round(both.rows), both.weight, appraiser.part(part, loss, False))
+
+        usual, bands = Portion("all", round(total.rows), total.weight, loss), list[Portion]()
+        if total.rows >= FEWEST_QUARTERED and len(sums) > 1:
+            bands = [p for k, name in enumerate(QUARTERS) if (p := portion(f"{name} quarter", k))]
+            raws = [band.typical(band.loss.raw) for band in bands]
+            if max(raws) > UNEVEN * min(raws) or len({band.loss.refuted for band in bands}) > 1:
+                usual = portion("middle half", 1, 2) or max(bands, key=lambda band: band.rows)
+            else:
+                bands = []
+        findings = () if appraiser.refutation is None else (appraiser.refutation.finding,)
         return cls(
             method=model.method + " (saved)" * model.frozen,
             rows=trained.census.rows,
-            total_weight=sums.weight,
-            loss=loss if model.likelihood.has_unbiased_loss else replace(loss, unbiased=None),
+            total_weight=total.weight,
+            loss=loss,
             prior=model.prior,
             log_likelihood=trained.log_likelihood,
-            notes=(*trained.notes, *loss.notes, *census_notes(trained.census, model)),
+            notes=(*findings, *trained.notes, *loss.notes, *census_notes(trained.census, model)),
             assumption=model.likelihood.assumption,
+            reference=model.reference,
+            usual=usual,
+            bands=tuple(bands),
+            appraiser=appraiser,
         )
 
     def typical(self, loss: float) -> float:
-        """A loss as the root mean square error of a row."""
+        """A loss of the whole table as the root mean square error of a row."""
         return math.sqrt(loss / self.total_weight) if self.total_weight else 0.0
 
     @property
@@ -51,30 +114,46 @@ class Summary:
         return f"{count_rows(self.rows)}, method {self.method}"
 
     def answers(self, level: float = 0.95) -> dict[str, list[str]]:
-        """The four questions that a reader has, each with its answer in paragraphs."""
-        low, high = self.loss.interval(level)
-        accuracy = (
-            f"A shrunk value is typically {self.typical(self.loss.estimate):.3g} from the truth "
-            f"({100 * level:g}% range {self.typical(low):.3g} to {self.typical(high):.3g})."
-        )
+        """The questions that a reader has, each with its answer in paragraphs."""
+        answers, notes = {}, list(self.notes)
+        if self.appraiser.refutation is not None:
+            partly = any(not band.loss.refuted for band in self.bands)
+            verdict = "Only in part." if partly else "No."
+            no_gain = NO_GAIN.format("those rows" if partly else "shrinking")
+            answers["Do the assumptions hold?"] = [f"{verdict} {notes.pop(0)} {no_gain}"]
+        answers["How far off are these numbers?"] = [self._accuracy(level)]
+        answers["How does that compare with the raw numbers?"] = [self._comparison(level)]
+        if self.bands:
+            answers["How far off are the precise rows, and the noisy ones?"] = [
+                f"The {band.name}: {band.in_words(level)}." for band in self.bands
+            ]
         target = "No prior was fitted." if self.prior is None else self.prior.description
+        answers["What were they shrunk toward?"] = [target]
         assumption = f"Nothing stands out. All of this assumes that {self.assumption}."
-        return {
-            "How far off are these numbers?": [accuracy],
-            "How does that compare with the raw numbers?": [self._comparison(low, high)],
-            "What were they shrunk toward?": [target],
-            "What should I distrust?": list(self.notes) or [assumption],
-        }
+        if self.loss.refuted:
+            notes.insert(0, "The sds, intervals and signs of the refuted rows.")
+        return answers | {"What should I distrust?": notes or [assumption]}
 
-    def _comparison(self, low: float, high: float) -> str:
-        raw = self.loss.raw
-        if raw == 0:
-            return "The raw values are exact."
+    def _accuracy(self, level: float) -> str:
+        usual, percent = self.usual, f"{100 * level:g}% range"
+        low, high = map(usual.typical, usual.loss.interval(level))
+        among = " among rows of middling precision" if self.bands else ""
+        if usual.loss.refuted:
+            return f"It cannot be told: typically {low:.3g} to {high:.3g} from the truth{among}."
         return (
-            f"A raw value is typically {self.typical(raw):.3g} off. The squared error is now about "
-            f"{_percent(self.loss.estimate / raw)} of the raw one "
-            f"({_percent(low / raw)} to {_percent(high / raw)})."
+            f"A shrunk value is typically {usual.typical(usual.loss.estimate):.3g} from the truth "
+            f"({percent} {low:.3g} to {high:.3g}){among}."
         )
+
+    def _comparison(self, level: float) -> str:
+        loss = self.usual.loss
+        if loss.raw == 0:
+            return "The raw values are exact."
+        raw = f"A raw value is typically {self.usual.typical(loss.raw):.3g} off"
+        if loss.refuted:
+            return f"{raw}, if its declared error is right. The shrunk one may be no better."
+        now, low, high = (_percent(x / loss.raw) for x in (loss.estimate, *loss.interval(level)))
+        return f"{raw}. The squared error is now about {now} of the raw one ({low} to {high})."
 
     def text(self, level: float = 0.95) -> str:
         lines = [self.title, ""]
@@ -97,8 +176,10 @@ class Summary:
             "method": self.method,
             "level": level,
             "loss": self.loss.to_dict(level),
-            "typical_error": self.typical(self.loss.estimate),
-            "typical_raw_error": self.typical(self.loss.raw),
+            "typical_error": self.usual.typical(self.usual.loss.estimate),
+            "typical_raw_error": self.usual.typical(self.usual.loss.raw),
+            "bands": [band.to_dict(level) for band in self.bands],
+            "reference": self.reference,
             "prior": None if self.prior is None else asdict(self.prior),
             "log_likelihood": None if math.isnan(self.log_likelihood) else self.log_likelihood,
             "notes": list(self.notes),

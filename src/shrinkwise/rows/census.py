@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwise.core.arrays import Additive
+from shrinkwise.core.arrays import Additive, Floats
 from shrinkwise.core.errors import InputError
 from shrinkwise.rows.block import Units
 from shrinkwise.rows.columns import Columns
 
+Z_STEP, Z_BINS = 0.05, 240
 SE_RANGE = (1e-140, 1e140)  # The loss is in squared units.
 
 
@@ -28,6 +29,7 @@ class Census(Additive):
     sum_square_log_size: float
     events: float
     exposure: float
+    by_z: Floats  # The histogram of |x/se|. Its last bin holds all that lie beyond.
 
     @classmethod
     def of(cls, columns: Columns) -> "Census":
@@ -45,7 +47,9 @@ class Census(Additive):
         if usable.count is not None and usable.size is not None:
             totals = float(usable.count.sum()), float(usable.size.sum())
         sums = float(usable.x.sum()), float(np.log(usable.se).sum())
-        figures: Any = *counts, *sums, *size_sums, *totals
+        with np.errstate(over="ignore"):
+            bins = np.minimum(np.abs(usable.x) / (Z_STEP * usable.se), Z_BINS).astype(np.intp)
+        figures: Any = *counts, *sums, *size_sums, *totals, np.bincount(bins, minlength=Z_BINS + 1)
         return cls(*figures)
 
     def units(self) -> Units:

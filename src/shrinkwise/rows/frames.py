@@ -38,7 +38,22 @@ def stream_of(frame: Any, read: Read, arguments: dict[str, Any]) -> Stream:
     names = [name for name in column_names(frame) if name in given]
     if absent := [part for part in given if isinstance(part, str) and part not in names]:
         raise InputError(f"There is no column {absent[0]!r} in the lazy frame.")
-    convert = partial(batch_columns, read, arguments)
+    return _stream(frame, partial(batch_columns, read, arguments), names)
+
+
+def marked(frame: Any, rows: Stream, name: str) -> Stream:
+    """The same rows, with no weight where the column `name` is not true."""
+    if name not in column_names(frame):
+        raise InputError(f"There is no column {name!r} in the lazy frame.")
+    return _stream(frame, partial(_marked, rows.convert, name), list({*rows.names, name}))
+
+
+def _marked(convert: Callable[[Any], Columns], name: str, frame: Any) -> Columns:
+    columns, inside = convert(frame), Inputs(frame).mask(name)
+    return replace(columns, weights=columns.loss_weights(inside & columns.usable))
+
+
+def _stream(frame: Any, convert: Callable[[Any], Columns], names: list[str]) -> Stream:
     if not is_dask(frame):
         return Stream(
             [Partition(partial(_polars_batches, frame), "the lazy frame")], convert, names

@@ -50,6 +50,12 @@ class Inputs:
     def optional(self, role: str, value: Any) -> Floats | None:
         return None if value is None else self.numbers(role, value)
 
+    def mask(self, name: str) -> np.ndarray:
+        """A column of true and false, or of 1 and 0. A blank is false."""
+        values = np.nan_to_num(self.numbers("rows", name))
+        refuse_rows(~np.isin(values, (0, 1)), values, name, "is not true or false", "Give a mask.")
+        return values == 1
+
     def labels(self, role: str, value: Any) -> Labels:
         series = self.column(role, value) if isinstance(value, str) else value
         series = nw.from_native(series, series_only=True, pass_through=True)

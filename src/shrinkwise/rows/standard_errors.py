@@ -12,6 +12,7 @@ from shrinkwise.rows.columns import Columns, refuse_rows
 from shrinkwise.rows.inputs import Inputs
 
 MOST_CORRELATED_ROWS = 5000
+DUST = 1e-13  # Of the median se.
 LOPSIDED = 0.1  # Of an interval's width. Rounding moves an estimate less than this from its middle.
 
 
@@ -32,10 +33,19 @@ def read_estimates(
     if cov is not None:
         cov = checked_covariance(inputs, cov, se if given_se else None)
         se = np.sqrt(cov.diagonal())
+    se = _without_dust(se)
     size, weights = inputs.optional("size", size), inputs.optional("weights", weights)
     columns = Columns(x, se, size, np.arange(len(x)), weights, df)
     columns.check(inputs.names)
     return columns, cov
+
+
+def _without_dust(se: Floats) -> Floats:
+    """An se that is only the rounding error of a difference stands for 0."""
+    known = se[(se > 0) & (se < np.inf)]
+    if not len(known) or known.min() > DUST * known.max():
+        return se
+    return np.where((se > 0) & (se < DUST * np.quantile(known, 0.5, method="higher")), 0, se)
 
 
 def _one_way(**ways: Any) -> None:

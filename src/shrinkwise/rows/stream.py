@@ -15,9 +15,9 @@ BATCH_ROWS = 1 << 19
 FAN_IN = 8
 #: The keywords, options and questions that cannot stream.
 NEED_ALL_ROWS = frozenset({
-    "covariates", "categories", "groups", "df", "cov", "by", "value", "unit", "sheet",
+    "covariates", "categories", "groups", "df", "cov", "by", "value", "unit", "sheet", "null",
     "ranks", "best", "prob_best", "top", "top_raw", "discoveries", "select", "total", "contrast",
-    "robust", "robust_interval", "draws", "report", "plot",
+    "robust", "robust_interval", "draws", "report", "plot", "svalue", "lfdr", "null_share",
 })  # fmt: skip
 
 

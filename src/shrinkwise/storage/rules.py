@@ -49,7 +49,8 @@ def write_rule(rule: Rule) -> Data:
         }
     if type(rule) is Blend:
         parts = zip(rule.shares.tolist(), rule.priors, strict=True)
-        return {"kind": "mixture", "blend": [{"share": s} | _write_mixture(p) for s, p in parts]}
+        blend = [{"share": share} | _write_mixture(prior) for share, prior in parts]
+        return {"kind": "mixture", "blend": blend, "missed_trend": list(rule.missed_trend)}
     if not _is_custom(type(rule)):
         raise InputError("This method has no prior that could serve other rows.")
     names = (
@@ -73,7 +74,8 @@ def read_rule(data: Data, likelihood: Likelihood, described: Prior | None) -> Ru
     if kind == "mixture":
         priors = tuple(_read_mixture(part, likelihood) for part in data["blend"])
         shares = np.array([part["share"] for part in data["blend"]])
-        return Blend(priors, shares, (None,) * len(priors), described)
+        trend = tuple(data["missed_trend"])
+        return Blend(priors, shares, (None,) * len(priors), described, missed_trend=trend)
     return _read_custom(data["class"], data["fields"])
 
 

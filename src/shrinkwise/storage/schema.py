@@ -13,6 +13,7 @@ from shrinkwise.context.design import Design, Feature
 from shrinkwise.context.own_rows import Keys, WholeTable
 from shrinkwise.engine.model import Model
 from shrinkwise.likelihoods.binomial import Binomial
+from shrinkwise.likelihoods.empirical_null import EmpiricalNull
 from shrinkwise.likelihoods.gaussian import Gaussian
 from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.likelihoods.poisson import Poisson
@@ -22,6 +23,7 @@ from shrinkwise.methods.base import Prior
 from shrinkwise.rows.block import Units
 from shrinkwise.storage.rules import Data, read_rule, write_rule
 
+_NULL = "center", "scale", "variance_error"
 _TALLIES: dict[str, type[Tally]] = {"binomial": Binomial, "poisson": Poisson}
 
 
@@ -41,6 +43,9 @@ def write_model(model: Model) -> Data:
         "typical_log_se": model.median_log_se,
         "context": model.centers and _write_context(model.centers),
         "prior": write_rule(model.rule),
+        "reference": model.reference,
+        "signs": model.signs and write_model(model.signs),
+        "null": model.null and {key: getattr(model.null, key) for key in _NULL},
     }
 
 
@@ -50,7 +55,18 @@ def read_model(data: Data) -> Model:
     prior = summary and Prior(*(summary[key] for key in keys))
     rule = read_rule(data["prior"], likelihood, prior)
     centers = data["context"] and _read_context(data["context"])
-    return Model(data["method"], likelihood, rule, data["typical_log_se"], prior, centers, True)
+    return Model(
+        method=data["method"],
+        likelihood=likelihood,
+        rule=rule,
+        median_log_se=data["typical_log_se"],
+        prior=prior,
+        centers=centers,
+        frozen=True,
+        reference=data["reference"],
+        signs=data["signs"] and read_model(data["signs"]),
+        null=data["null"] and EmpiricalNull(*(data["null"][key] for key in _NULL)),
+    )
 
 
 def _write_likelihood(likelihood: Likelihood) -> Data:

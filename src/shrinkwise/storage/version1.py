@@ -35,9 +35,15 @@ def _plain(value: Any) -> Any:
 
 def _model(saved: Data) -> Data:
     model, summary = saved["model"], saved["prior"]
-    head = {"method": saved["method"], "summary": summary}
+    head = {
+        "method": saved["method"],
+        "summary": summary,
+        "reference": 0.0,
+        "signs": None,
+        "null": None,
+    }
     if model["type"] == "RateModel":
-        return head | _rates(model, summary["mean"])
+        return head | _rates(model, summary["mean"]) | {"reference": summary["mean"]}
     context, scale = None, 1.0
     if model["type"] == "StructuredModel":
         origin, scale = model["units"]["origin"], model["units"]["unit"]
@@ -72,7 +78,7 @@ def _rule(rule: Data) -> Data:
 
 def _blend(blend: Data, priors: list[Data]) -> Data:
     parts = [prior | {"share": share} for share, prior in zip(blend["shares"], priors, strict=True)]
-    return {"kind": "mixture", "blend": parts}
+    return {"kind": "mixture", "blend": parts, "missed_trend": []}
 
 
 def _normals(prior: Data) -> Data:

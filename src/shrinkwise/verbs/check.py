@@ -15,7 +15,7 @@ from shrinkwise.likelihoods.interface import Split
 from shrinkwise.methods import named_for
 from shrinkwise.rows.columns import Columns
 from shrinkwise.verbs.counts import poisson_per
-from shrinkwise.verbs.dispatch import fit_dataset, read_dataset
+from shrinkwise.verbs.dispatch import CHOICES, fit_dataset, read_dataset
 from shrinkwise.verbs.means import read_means
 from shrinkwise.verbs.shrink import for_estimates
 
@@ -86,16 +86,16 @@ def check(
 
     `second_se` defaults to se; pass 0 if `second` is the truth. `options` are those of `shrink`.
     """
-    center = options.pop("center", None)
+    choices = _choices(options)
     dataset = read_dataset(for_estimates(options.get("df")), data, x=x, se=se, **options)
     if second is None:
-        return _by_thinning(dataset, methods, center, rng)
+        return _by_thinning(dataset, methods, choices, rng)
     inputs = dataset.inputs
     if second_se is None:
         second_se = dataset.likelihood.moderate(dataset.columns)[1].se
     later = Columns(inputs.numbers("second", second), inputs.numbers("second_se", second_se))
     later.check({"x": inputs.names["second"], "se": inputs.names["second_se"]})
-    return _against(later, dataset, methods, center)
+    return _against(later, dataset, methods, choices)
 
 
 def check_rates(
@@ -110,6 +110,7 @@ def check_rates(
     **options: Any,
 ) -> Check:
     """`check` for rates. Thinning holds back a fifth of each row's trials."""
+    options.pop("reference", None)  # Signs are not scored.
     dataset = read_dataset(Binomial(), data, successes=successes, trials=trials, **options)
     return _of_counts(dataset, methods, rng, successes=second_successes, trials=second_trials)
 
@@ -127,6 +128,7 @@ def check_counts(
     **options: Any,
 ) -> Check:
     """`check` for Poisson counts. Thinning holds back a fifth of each row's exposure."""
+    options.pop("reference", None)
     likelihood = poisson_per(per, *methods[:1])
     dataset = read_dataset(likelihood, data, observed=observed, exposure=exposure, **options)
     return _of_counts(dataset, methods, rng, observed=second_observed, exposure=second_exposure)
@@ -136,41 +138,56 @@ def check_means(
     values: Any, units: Any, *, methods: Sequence[Any] | None = None, rng: Any = 0, **options: Any
 ) -> Check:
     """`check` by thinning, for the means that `shrink_means` would shrink."""
+    choices = _choices(options)
+    options["center"] = choices.get("center")
     dataset = read_means(values, units, **options)[0]
     serving = named_for(dataset.likelihood.name)
     if methods is None:
         methods = [name for name in (*METHODS, "beta-binomial") if name in serving]
     elif refused := [m for m in methods if isinstance(m, str) and m not in serving]:
         dataset = read_means(values, units, method=refused[0], **options)[0]
-    return _by_thinning(dataset, methods, options.get("center"), rng)
+    return _by_thinning(dataset, methods, choices, rng)
+
+
+def _choices(options: dict[str, Any]) -> dict[str, Any]:
+    """Take out the options that are not about the rows."""
+    return {name: options.pop(name) for name in CHOICES if name in options}
 
 
 def _of_counts(dataset: Dataset, methods: Sequence[Any], rng: Any, **second: Any) -> Check:
     absent = [name for name, column in second.items() if column is None]
     if len(absent) == len(second):
-        return _by_thinning(dataset, methods, None, rng)
+        return _by_thinning(dataset, methods, {}, rng)
     if absent:
         raise InputError(f"A second measurement of counts needs its {absent[0]} too.")
     later = dataset.likelihood.read(dataset.inputs, role="second_", **second)[0]
-    return _against(later, dataset, methods, None)
+    return _against(later, dataset, methods, {})
 
 
-def _against(later: Columns, dataset: Dataset, methods: Sequence[Any], center: Any) -> Check:
+def _against(
+    later: Columns, dataset: Dataset, methods: Sequence[Any], choices: dict[str, Any]
+) -> Check:
     split = Split(dataset.columns, *dataset.likelihood.measurement(later))
-    return _score(dataset, methods, center, [split], thinned=False)
+    return _score(dataset, methods, choices, [split], thinned=False)
 
 
-def _by_thinning(dataset: Dataset, methods: Sequence[Any], center: Any, rng: Any) -> Check:
+def _by_thinning(
+    dataset: Dataset, methods: Sequence[Any], choices: dict[str, Any], rng: Any
+) -> Check:
     if dataset.cov is not None:
         raise InputError("Thinning needs independent errors. With cov, pass a second measurement.")
     (likelihood, columns), generator = dataset.likelihood.moderate(dataset.columns), own_stream(rng)
     repeats = int(np.clip(50_000 // len(columns), 1, 20))
     splits = (likelihood.split(columns, HELD_BACK, generator) for _ in range(repeats))
-    return _score(dataset, methods, center, splits, thinned=True)
+    return _score(dataset, methods, choices, splits, thinned=True)
 
 
 def _score(
-    dataset: Dataset, methods: Sequence[Any], center: Any, splits: Iterable[Split], thinned: bool
+    dataset: Dataset,
+    methods: Sequence[Any],
+    choices: dict[str, Any],
+    splits: Iterable[Split],
+    thinned: bool,
 ) -> Check:
     figures: list[Any] = []
     raws, names = [], []
@@ -182,7 +199,7 @@ def _score(
         w, held, variance = weights[rows], second[rows], noise[rows]
         for method in methods:
             fit = fit_dataset(
-                replace(dataset, columns=replace(kept, weights=weights)), method, center
+                replace(dataset, columns=replace(kept, weights=weights)), method, **choices
             )
             measured = w @ ((fit.estimate[rows] - held) ** 2 - variance)
             se = np.sqrt(w**2 @ (2 * variance**2 + 4 * variance * fit.sd[rows] ** 2))

@@ -11,13 +11,13 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from shrinkwise.core import constants
 from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.errors import InputError, tail_probability
 from shrinkwise.engine.joint import chunks
 from shrinkwise.loss.blackbox import probes as probing
 from shrinkwise.loss.blackbox.problem import Problem
 from shrinkwise.loss.blackbox.sure import Trial, require_finite
-from shrinkwise.loss.views import STEIN_MARGIN
 from shrinkwise.results.fit import Fit
 
 PAIRED_ROWS = 20_000  # Beyond this, only what rows share within groups matters to tr M².
@@ -88,7 +88,9 @@ def compare(
         problem.noise.quadratic(apart) + traces.second + traces.probe_variance + lurch**2 / 16
     )
     return Comparison(
-        difference * problem.noise.unit**2, STEIN_MARGIN * se * problem.noise.unit**2, level
+        difference * problem.noise.unit**2,
+        constants.STEIN_MARGIN * se * problem.noise.unit**2,
+        level,
     )
 
 
@@ -122,7 +124,7 @@ def _of_fits(first: Fit, second: Fit) -> tuple[float, float]:
     square = stiffer @ stiffer + max(whole - np.sum((diagonals[0] - diagonals[1]) ** 2), 0)
     missed = np.sum(likelihood.doubt(columns.take(rows)) * (apart * gap + np.abs(stiffer)))
     se = math.sqrt(4 * (apart @ noise / unit**2 + square) + missed**2)
-    return first.prior_free_loss - second.prior_free_loss, STEIN_MARGIN * se * unit**2
+    return first.prior_free_loss - second.prior_free_loss, constants.STEIN_MARGIN * se * unit**2
 
 
 def _shared_roots(fit: Fit, rows: Indices, scale: Floats) -> list[Any]:

@@ -21,6 +21,7 @@ def shrink_counts(
     categories: Any = None,
     groups: Any = None,
     weights: Any = None,
+    reference: float | None = None,
 ) -> Fit:
     """Shrink observed/exposure, for observed ~ Poisson(exposure × θ).
 
@@ -31,12 +32,15 @@ def shrink_counts(
         exposure: Any positive numbers: expected counts, person-years, batch sizes.
         method: "auto", "poisson-gamma", "npmle" or a saved prior.
         per: Give rates per this much exposure, such as 1000. A saved prior keeps its own.
+        reference: What signs and discoveries are judged against; by default the pooled rate.
 
     The other keywords are those of `shrink`.
     """
     columns = {"observed": observed, "exposure": exposure, "weights": weights}
     context = {"covariates": covariates, "categories": categories, "groups": groups}
-    return shrink_rows(poisson_per(per, method), data, method, None, **columns, **context)
+    return shrink_rows(
+        poisson_per(per, method), data, method, reference=reference, **columns, **context
+    )
 
 
 def poisson_per(per: float | None, method: Any = None) -> Poisson:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from shrinkwise import methods
-from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.arrays import Floats, Indices, weighted_quantile
 from shrinkwise.core.errors import InputError
 from shrinkwise.core.text import count_rows
 from shrinkwise.engine.pipeline import Dataset
 from shrinkwise.likelihoods.binomial import Binomial
 from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.likelihoods.student import Student, VariancePrior
+from shrinkwise.loss.refutation import Refutation
 from shrinkwise.results.fit import Fit
 from shrinkwise.rows.block import Units
 from shrinkwise.rows.columns import Columns, refuse_rows
@@ -22,6 +23,7 @@ from shrinkwise.rows.labels import Labels
 from shrinkwise.verbs.dispatch import fit_dataset, saved_likelihood
 
 TWO_VALUED_FROM = 20  # Observations. Fewer may take just two values by chance, unless 0 and 1.
+SKEW_OF_MEAN = 0.35  # Beyond this, rows' intervals cover under 90%.
 POOLED_DF = 1e12
 
 
@@ -36,6 +38,8 @@ def shrink_means(
     categories: Any = None,
     groups: Any = None,
     weights: Any = None,
+    reference: float | None = None,
+    null: str | None = None,
 ) -> Fit:
     """One row an observation in; one row a unit out, in order of first appearance (`fit.ids`).
 
@@ -45,7 +49,8 @@ def shrink_means(
     """
     context = {"covariates": covariates, "categories": categories, "groups": groups}
     dataset, counts = read_means(values, units, data, method, center, weights, **context)
-    fit, inputs, ids = fit_dataset(dataset, method, center), dataset.inputs, dataset.inputs.ids
+    fit = fit_dataset(dataset, method, center=center, reference=reference, null=null)
+    inputs, ids = dataset.inputs, dataset.inputs.ids
     shown = {inputs.names["units"]: ids, "n": counts, "mean": fit.columns.x, "se": fit.columns.se}
     blank = (inputs.length or 0) - int(counts.sum())
     notes = [f"{count_rows(blank)} with a blank value: left out."] if blank else []
@@ -83,7 +88,12 @@ def read_means(
     likelihood, columns = _measured(columns, values, name, method, center)
     inputs.ids = labels.levels
     covariates = Covariates(by_unit, per_unit(given.groups, "groups"))
-    return Dataset(likelihood, columns, covariates, inputs), count.astype(np.intp)
+    skewed = None
+    if not likelihood.link_name and _two_values(values[seen]) is None:
+        skewed = _skewed((values - mean[labels.codes])[seen], count[labels.codes[seen]], name)
+    return Dataset(likelihood, columns, covariates, inputs, refutation=skewed), count.astype(
+        np.intp
+    )
 
 
 def _measured(
@@ -117,6 +127,27 @@ def _measured(
         pooled = float(squares / np.maximum(count - 1, 0).sum())
         return Student(variances=VariancePrior(POOLED_DF, pooled, True)), columns
     return Student(), columns
+
+
+def _skewed(residuals: Floats, counts: Floats, name: str) -> Refutation | None:
+    """Whether values are so lopsided that their means are far from normal. Each has its count."""
+    residuals, counts = residuals[counts > 2], counts[counts > 2]
+    if abs(np.sign(residuals).sum()) <= 4 * np.sqrt(np.count_nonzero(residuals)):
+        return None
+    scaled = residuals / np.abs(residuals).max()
+    skew = np.mean(scaled**3) / np.mean(scaled**2) ** 1.5
+    typical = weighted_quantile(counts, 1 / counts, 0.5)
+    # Residuals about their own mean show only part of the skew.
+    skew *= (typical * (typical - 1)) ** 0.5 / (typical - 2)
+    if abs(skew) < SKEW_OF_MEAN * typical**0.5:
+        return None
+    finding = (
+        f"The values of {name!r} are very lopsided (skewness {skew:.2g}), and {typical:.0f} a unit "
+        "are too few to even that out: the means are far from normal, and each se follows its "
+        "mean. Take logarithms or cap the largest values; if most are 0, shrink the share above 0 "
+        "apart."
+    )
+    return Refutation(None, finding, inflation=2.0)
 
 
 def _two_values(values: Floats) -> Units | None:

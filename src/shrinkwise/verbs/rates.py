@@ -17,21 +17,14 @@ def shrink_rates(
     categories: Any = None,
     groups: Any = None,
     weights: Any = None,
+    reference: float | None = None,
 ) -> Fit:
     """Shrink successes/trials, for successes ~ Binomial(trials, θ). The trials are each row's size.
 
     The loss is on the rate scale. `loss.unbiased` is None, since no estimator of that loss is
     unbiased for binomial counts. `method` is "auto", "beta-binomial", "npmle" or a saved prior, and
-    the other keywords are those of `shrink`.
+    the other keywords are those of `shrink`. `reference` is by default the pooled rate.
     """
     context = {"covariates": covariates, "categories": categories, "groups": groups}
-    return shrink_rows(
-        Binomial(),
-        data,
-        method,
-        None,
-        successes=successes,
-        trials=trials,
-        weights=weights,
-        **context,
-    )
+    columns = {"successes": successes, "trials": trials, "weights": weights}
+    return shrink_rows(Binomial(), data, method, reference=reference, **columns, **context)

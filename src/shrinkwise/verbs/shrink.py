@@ -33,6 +33,8 @@ def shrink(  # type: ignore[misc]
     df: Any = None,
     cov: Any = None,
     weights: Any = None,
+    reference: float | None = None,
+    null: str | None = None,
 ) -> Any:
     """Shrink estimates x ~ N(θ, se²) toward each other, and estimate Σ w (estimate − θ)².
 
@@ -58,20 +60,14 @@ def shrink(  # type: ignore[misc]
         df: The degrees of freedom of standard errors that were estimated.
         cov: The covariance matrix of correlated errors, in place of `se`.
         weights: Each row's weight w in the loss. They do not change the estimates.
+        reference: What signs and discoveries are judged against; 0 by default.
+        null: "empirical" fits the centre and scale of the noise from the middle of the z-scores.
     """
     errors = {"se": se, "variance": variance, "ci": ci, "ci_level": ci_level, "df": df, "cov": cov}
     context = {"covariates": covariates, "categories": categories, "groups": groups}
-    return shrink_rows(
-        for_estimates(df),
-        data,
-        method,
-        center,
-        x=x,
-        size=size,
-        weights=weights,
-        **errors,
-        **context,
-    )
+    choices = {"center": center, "reference": reference, "null": null}
+    columns = {"x": x, "size": size, "weights": weights}
+    return shrink_rows(for_estimates(df), data, method, **columns, **errors, **context, **choices)
 
 
 def for_estimates(df: Any) -> Gaussian:

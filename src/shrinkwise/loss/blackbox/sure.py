@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from shrinkwise.core import constants
 from shrinkwise.core.arrays import Floats
 from shrinkwise.core.errors import InputError
 from shrinkwise.loss.blackbox import probes as probing
 from shrinkwise.loss.blackbox.probes import Probes, Traces
 from shrinkwise.loss.blackbox.problem import Problem
-from shrinkwise.loss.figures import Band, Loss
-from shrinkwise.loss.views import DISAGREEMENT, STEIN_MARGIN
+from shrinkwise.loss.figures import Band, Extent, Loss
+from shrinkwise.loss.views import DISAGREEMENT
 
 
 class Trial:
@@ -74,10 +75,10 @@ class Trial:
         variance = (
             max(stein, floor) + 4 * traces.probe_variance + noise.trace_variance + optimism**2
         )
-        sd = STEIN_MARGIN * math.sqrt(variance + self.lurch**2 / 4)
+        sd = constants.STEIN_MARGIN * math.sqrt(variance + self.lurch**2 / 4)
         if abs(self.lurch) > sd / 2:
             notes.append("The whole answer of f jumped under some probes. The range allows for it.")
-        if sure < -DISAGREEMENT * sd:
+        if refuted := bool(sure < -DISAGREEMENT * sd):
             notes.append(
                 "SURE is far below zero, which no true loss can be: the declared sigma is too "
                 "large. Check its units, and that it is an sd and not a variance."
@@ -89,7 +90,8 @@ class Trial:
             scale * sure,
             None,
             scale * noise.trace,
-            band=band,
+            refuted=refuted,
+            extents=(Extent((band,)),),
             notes=tuple(notes),
         )
 

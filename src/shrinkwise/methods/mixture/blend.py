@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from shrinkwise.core import constants
 from shrinkwise.core.arrays import Floats
 from shrinkwise.core.laws import Law
 from shrinkwise.core.posterior import Posterior, mix
@@ -23,8 +24,7 @@ from shrinkwise.rows.block import Block, Units
 
 LEAST_SHARE = 5e-4
 TREND_IN_DOUBT = 3  # A dear fit is tried if cheap ones put it within this of the best evidence.
-#: Each trend in size, with the log of its prior weight and the rows that it needs.
-SIZE_TRENDS = ((LINEAR, -4.3, 20), (CURVED, -7.5, 30))
+SE_REACH = 5.0
 FEWEST_APART = 2.5  # The effective number of rows whose size differs. Fewer make no trend.
 
 
@@ -46,13 +46,15 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def size_trends(sample: Sample) -> list[tuple[Terms, float]]:
+    """Each trend that the rows are enough for, with the log of its prior weight."""
     points = sample.points
     if points.log_size is None:
         return []
     squares = (points.log_size - np.average(points.log_size, weights=points.weight)) ** 2
     if (points.weight @ squares) ** 2 < FEWEST_APART * (points.weight @ squares**2):
         return []
-    return [(trend, weight) for trend, weight, rows in SIZE_TRENDS if sample.rows >= rows]
+    trends = (LINEAR, constants.LINEAR_WEIGHT, 20), (CURVED, constants.CURVED_WEIGHT, 30)
+    return [(trend, weight) for trend, weight, rows in trends if sample.rows >= rows]
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,14 @@ class Blend(Rule):
     log_likelihood: float = np.nan
     trust: float = 0.0
     warnings: tuple[str, ...] = ()
+    favours_null: bool = False
+    #: The coefficients, highest first, of a trend in log se that the rows show and no prior has.
+    missed_trend: tuple[float, ...] = ()
     tables: tuple[Tabulated, ...] = ()
 
     @classmethod
-    def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Blend":
+    def of(cls, candidates: Sequence[Candidate], sample: Sample, described: bool = True) -> "Blend":
+        """A blend that is not `described` only judges signs."""
         shares = softmax([candidate.evidence for candidate in candidates])
         used = shares > LEAST_SHARE
         kept = [candidates[k] for k in np.flatnonzero(used).tolist()]
@@ -77,11 +83,15 @@ class Blend(Rule):
         priors = [MixturePrior.of(candidate.solution) for candidate in kept]
         weight_slopes = tuple(candidate.weight_slope for candidate in kept)
         log_likelihood = float(shares @ [candidate.solution.log_likelihood for candidate in kept])
-        described = describe(priors, shares, sample)
-        return cls(tuple(priors), shares, weight_slopes, described, log_likelihood)
+        prior = describe(priors, shares, sample) if described else None
+        return cls(tuple(priors), shares, weight_slopes, prior, log_likelihood)
 
     def ready_for(self, sample: Sample) -> "Blend":
-        if sample.rows < lookup.FEWEST_ROWS or not sample.likelihood.tabulates(sample.points):
+        if (
+            self.described is None
+            or sample.rows < lookup.FEWEST_ROWS
+            or not sample.likelihood.tabulates(sample.points)
+        ):
             return self
         return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
 
@@ -126,7 +136,12 @@ class Blend(Rule):
 
     def distribution(self, block: Block) -> Law:
         laws = [prior.distribution(block) for prior in self.priors]
-        return laws[0].mix(laws, self.shares)
+        law = laws[0].mix(laws, self.shares)
+        if not self.missed_trend:
+            return law
+        pooling = np.maximum(1 - law.moments()[1] / block.variance, 0)
+        missed = np.polyval(self.missed_trend, np.clip(block.log_se, -SE_REACH, SE_REACH))
+        return law.transformed(0.0, 1.0, (pooling * missed) ** 2)
 
     def prior(self, units: Units) -> Prior | None:
         return self.described

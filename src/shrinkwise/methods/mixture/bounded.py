@@ -10,12 +10,13 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy.special import expit, log_expit
 
+from shrinkwise.core import constants
 from shrinkwise.core.arrays import Floats, weighted_quantile
 from shrinkwise.likelihoods.conjugate import EDGE, CountBlock
 from shrinkwise.likelihoods.tallies import Tally
 from shrinkwise.methods.base import Sample
 from shrinkwise.methods.mixture.components import Family
-from shrinkwise.methods.mixture.families import Fitter
+from shrinkwise.methods.mixture.families import MOST_RUNGS, Fitter
 from shrinkwise.methods.mixture.solver import Solution
 from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_spread, coefficients
 
@@ -24,7 +25,7 @@ RIDGE = (0, 0.1, 0.1, 0, 0, 24, 64)
 # larger one would claim that nearly all true rates are 0. A U-shaped beta needs more than 4.
 SMALL_VARIANCE, LARGE_VARIANCES = 0.5, {"binomial": 8.0, "poisson": 0.25}
 TOLERANCE = 1e-4  # Looser than for estimates, since counts move in whole steps.
-EDGE_PSEUDO, STRAY_PSEUDO = 0.1, 0.01
+STRAY_PSEUDO = 0.01
 FAR_ABOVE = 100
 LINK_NORMAL = np.arange(-3.0, 4.0)
 FINEST_STEP = 0.18  # Of the lattice, in typical se. Each atom costs several gamma functions a row.
@@ -35,7 +36,7 @@ def fitter_for(sample: Sample, penalty: float = 1.0) -> Fitter:
 
 
 def _with_edge(family: Family, edge: float) -> Family:
-    return family.with_pinned(np.array([edge]), np.ones(1), EDGE_PSEUDO)
+    return family.with_pinned(np.array([edge]), np.ones(1), constants.EDGE_PSEUDO)
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,18 @@ class RateFitter(Fitter):
         family = simpler.problem.family.with_pinned(*strays, STRAY_PSEUDO)
         return self.solve(family, simpler.problem.free, [simpler.values, robust])
 
+    def with_far_atoms(self, family: Family) -> Family:
+        strays = self._tally.anywhere(self._typical_rate, float(self._points.x.max()))
+        return family.with_pinned(*strays, STRAY_PSEUDO)
+
+    def widths_about(self, reference: float) -> tuple[Floats, Floats, float]:
+        tally = self._tally
+        rate = (reference - tally.units.origin) / tally.units.unit
+        se = min((tally.typical_exposure * tally.slope(rate)) ** -0.5, 1.0)
+        bottom = min(0.3 * self._se[0] * se, 0.2)
+        sds = np.geomspace(bottom, 3, int(np.clip(2 * np.log2(3 / bottom), 4, MOST_RUNGS)))
+        return coefficients(tally.link(rate)), sds, float(self._se[1] * se)
+
     def with_edge(self, simpler: Solution, edge: float) -> Solution:
         """With a point mass at one bound."""
         family = _with_edge(simpler.problem.family, edge)
@@ -188,7 +201,9 @@ class RateFitter(Fitter):
         small = weighted_quantile(variance, self._points.weight, 0.25)
         return float(np.sqrt(step**2 + small * self._information))
 
-    def _solve_lattice(self, family: Family, trend: Terms, values: Floats) -> Solution:
+    def _solve_lattice(
+        self, family: Family, trend: Terms, values: Floats, farthest: float
+    ) -> Solution:
         """Take the atoms to the link scale, with point masses in place of those past a bound."""
         tally, sds, root = self._tally, np.sqrt(family.variances), self._tally.typical_exposure**0.5
         room = np.minimum(family.means - self._even(0.0), self._even(tally.top) - family.means)
@@ -199,6 +214,8 @@ class RateFitter(Fitter):
         places = tally.link(rates) - tally.link(self._typical_rate)
         sds = sds[inside] / (root * np.sqrt(tally.slope(rates)))
         family = Family.untied(places, sds, family.pseudo[inside], family.blur)
+        if farthest:
+            family = self.with_far_atoms(family)
         return self.solve(reduce(_with_edge, self.edges, family), trend, [values])
 
     def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ class Family:
 
     `shares` are the atoms' fixed shares of their run, and `pseudo` the runs' pseudo-counts.
     `blur` is the variance of detail in the prior that the rows cannot resolve, in typical se².
-    The last `pinned` atoms follow neither the centre nor the spread.
+    The last `pinned` atoms do not follow the spread, nor for counts the centre.
     """
 
     means: Floats

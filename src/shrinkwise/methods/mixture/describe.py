@@ -1,17 +1,18 @@
 """A fitted prior in plain words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from shrinkwise.core.arrays import Floats, column_dots
+from shrinkwise.core.arrays import Floats, column_dots, weighted_quantile
 from shrinkwise.core.normal_mixture import NormalMixture
 from shrinkwise.core.rate_laws import RateMixture
 from shrinkwise.likelihoods.conjugate import EDGE
 from shrinkwise.methods.base import Prior, Sample
 from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.terms import Term
-from shrinkwise.rows.block import Units
+from shrinkwise.rows.block import Block, Units
 
 GRID = 201
 LEAST_NAMED_SHARE = 0.03
@@ -28,7 +29,7 @@ def describe(priors: Sequence[MixturePrior], shares: Floats, sample: Sample) -> 
     else:
         assert isinstance(law, NormalMixture)
         words = [_shape(law, variance**0.5, se, units, sample.rows)]
-    words += _trends(leader.values, sample.likelihood.size_name)
+    words += _trends(priors, shares, sample, row, se)
     return Prior(units.origin + units.unit * mean, units.unit * variance**0.5, " ".join(words))
 
 
@@ -101,17 +102,34 @@ def _peaks(law: NormalMixture) -> list[float]:
     return [float(edges[hill[mass[hill].argmax()]]) for hill in hills if mass[hill].sum() > 0.1]
 
 
-def _trends(values: Floats, size: str) -> list[str]:
-    words = []
-    for name, line, curve, least in (
-        ("centre", Term.CENTER_SIZE, Term.CENTER_CURVE, 0.1),
-        ("spread", Term.SPREAD_SIZE, Term.SPREAD_CURVE, 0.15),
-    ):
-        if abs(values[curve]) > max(least, abs(values[line]) / 2):
-            words.append(f"The {name} follows a curve in {size}.")
-        elif abs(values[line]) > least:
-            words.append(f"The {name} {'rises' if values[line] > 0 else 'falls'} with {size}.")
-    if abs(values[Term.SPREAD_SE]) > 0.2:
-        rows = "Noisier" if values[Term.SPREAD_SE] > 0 else "More precise"
-        words.append(f"{rows} rows spread more widely.")
+def _trends(
+    priors: Sequence[MixturePrior], shares: Floats, sample: Sample, row: Block, se: float
+) -> list[str]:
+    """What the centre and the spread are at small, middling and large sizes, where they differ."""
+    words, points, units = [], sample.points, sample.units
+    if points.log_size is not None and any(Term.SPREAD_SIZE in prior.free for prior in priors):
+        sizes = weighted_quantile(points.log_size, points.weight, [0.1, 0.5, 0.9])
+        rows = replace(row.take(np.zeros(3, dtype=np.intp)), log_size=sizes)
+        laws = [prior.at(rows) for prior in priors]
+        mean, variance = laws[0].mix(laws, shares).moments()
+        sd, at = np.sqrt(variance), np.exp(units.size_origin + units.size_unit * sizes)
+        for name, values, least in (
+            ("centre", units.restore(mean), 0.25 * units.unit * min(se, 2 * sd[1])),
+            ("spread", units.unit * sd, 0.35 * units.unit * max(sd[1], se / 3)),
+        ):
+            if np.ptp(values) > least:
+                digits = 2 + max(0, int(np.log10(np.abs(values).max() / np.ptp(values)) + 0.7))
+                low, middle, high = (
+                    f"{v:.{digits}g} at {s:,.0f}" if s >= 100 else f"{v:.{digits}g} at {s:.2g}"
+                    for v, s in zip(values, at, strict=True)
+                )
+                way = "rises" if values[2] > values[0] else "falls"
+                if np.ptp(values) > 1.2 * abs(values[2] - values[0]):
+                    way = "bends"
+                words.append(
+                    f"The {name} {way} with {sample.likelihood.size_name}: {low}, {middle}, {high}."
+                )
+    power = priors[int(shares.argmax())].values[Term.SPREAD_SE]
+    if abs(power) > 0.2:
+        words.append(f"{'Noisier' if power > 0 else 'More precise'} rows spread more widely.")
     return words

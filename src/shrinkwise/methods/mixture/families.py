@@ -11,20 +11,22 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from shrinkwise.core.arrays import Floats, weighted_quantile
+from shrinkwise.core import constants
+from shrinkwise.core.arrays import Floats, Mask, weighted_quantile
 from shrinkwise.methods.base import Sample
 from shrinkwise.methods.mixture.anchor import Anchor
 from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.solver import Objective, Solution, carry, solve
 from shrinkwise.methods.mixture.terms import Restraint, Term, Terms, center_and_spread, coefficients
+from shrinkwise.rows.cells import Z_GROWTH
 
+MOST_RUNGS = 30
 LEAST_PSEUDO = 1e-4
 PSEUDO_REACH = 3.0  # The pseudo-rows lie within about this many typical se of the centre.
 LATTICE_GROWTH = 0.04  # Far out, lattice points are this share of their distance apart.
 MOST_LATTICE_POINTS = 160
 ANCHOR_MATTERS = 300  # Rows. Beyond that, its part of SURE is under 0.2% of the raw loss.
-LATTICE_PSEUDO = 0.3
-LADDER_PSEUDO = 0.18
+LONE_FROM, LONE_BELOW = 5.0, 2.5  # A row this many se out, with fewer rows than this about it.
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Fitter:
         bottom = 0.6 * self._se[0] * self.resolution
         steps = np.log(max(top, 5 * PSEUDO_REACH) / bottom) / np.log(ratio)
         sds = bottom * ratio ** np.arange(steps + 1)
-        pseudo = LADDER_PSEUDO * np.log(ratio) * (1 + (sds / PSEUDO_REACH) ** 2) ** -2
+        pseudo = constants.LADDER_PSEUDO * np.log(ratio) * (1 + (sds / PSEUDO_REACH) ** 2) ** -2
         if spike:
             sds, pseudo = np.append(0, sds), np.append(0.25, pseudo)
         family = Family.untied(0 * sds, sds, np.maximum(pseudo, LEAST_PSEUDO), self.blur)
@@ -154,6 +156,11 @@ class Fitter:
         margin = 3 * np.minimum(se, self._se[2])
         limit = _demanded(residual, se) + margin
         place = np.clip(residual, -limit, limit)
+        # Narrow atoms would round a lone far row to one of them, so wide ones serve it instead.
+        lone = _lone(place, margin, self.sample.points.weight) & bool(self.penalty)
+        farthest = float(np.abs(place[lone]).max(initial=0))
+        if lone.any():
+            place, margin = np.append(place[~lone], 0), np.append(margin[~lone], 3)
         step = self._lattice_step(fineness)
         growth = LATTICE_GROWTH / fineness
         while len(index := _covered(place, margin, step, growth)) > MOST_LATTICE_POINTS * fineness:
@@ -161,10 +168,13 @@ class Fitter:
         means = step / growth * np.sinh(growth * index)
         spacing = np.hypot(step, growth * means)
         pseudo = spacing / self._lattice_reach * (1 + (means / self._lattice_reach) ** 2) ** -2
-        pseudo = np.maximum(LATTICE_PSEUDO * pseudo, LEAST_PSEUDO)
+        # Far atoms are wider apart than the noise, and without this a few rows flip between two.
+        least = LEAST_PSEUDO + constants.FAR_PSEUDO * np.minimum((growth * means) ** 2, 1)
+        pseudo = np.maximum(constants.LATTICE_PSEUDO * pseudo, least)
         # A free-form fit is spiky where the truth is smooth, and that fades only slowly with n.
         blur = self.blur + (0.5 * self._se[1]) ** 2 * self.resolution**0.5
-        return self._solve_lattice(Family.untied(means, spacing / 2, pseudo, blur), trend, values)
+        family = Family.untied(means, spacing / 2, pseudo, blur)
+        return self._solve_lattice(family, trend, values, farthest)
 
     @property
     def _lattice_center(self) -> float:
@@ -175,13 +185,34 @@ class Fitter:
         return 2 * PSEUDO_REACH
 
     def _lattice_step(self, fineness: float) -> float:
-        return self._se[1] * max(self.resolution, 0.1) / fineness
+        """No finer than the cells, which widen with their distance from the origin."""
+        step = self._se[1] * max(self.resolution, 0.1) / fineness
+        return max(step, 2 * Z_GROWTH * abs(self._lattice_center) * self.sample.summarised)
 
     def lattice_layout(self, lattice: Family) -> tuple[Floats, Floats]:
         """The places and spacings of the atoms that are not pinned, in typical se."""
-        return lattice.means, 2 * np.sqrt(lattice.variances)
+        moving = slice(len(lattice.means) - lattice.pinned)
+        return lattice.means[moving], 2 * np.sqrt(lattice.variances[moving])
 
-    def _solve_lattice(self, family: Family, trend: Terms, values: Floats) -> Solution:
+    def widths_about(self, reference: float) -> tuple[Floats, Floats, float]:
+        """For a ladder about the given centre: its coefficients and sds, and a precise se."""
+        top = max(2 * _demanded(*self._residuals(coefficients())).max(), 8 * self._se[1])
+        bottom = 0.3 * self._se[0]
+        ratio = max(2**0.5, (top / bottom) ** (1 / MOST_RUNGS))
+        sds = bottom * ratio ** np.arange(np.log(top / bottom) / np.log(ratio) + 1)
+        return coefficients(), sds, float(self._se[1])
+
+    def with_far_atoms(self, family: Family) -> Family:
+        """For a ladder that cannot reach every row."""
+        return family
+
+    def _solve_lattice(
+        self, family: Family, trend: Terms, values: Floats, farthest: float
+    ) -> Solution:
+        """`farthest` is the distance of the farthest row that the lattice leaves out."""
+        if farthest:
+            sds = LONE_FROM * 3.0 ** np.arange(np.log(farthest / LONE_FROM) / np.log(3) + 1)
+            family = family.with_pinned(0 * sds, sds**2, LEAST_PSEUDO)
         solution = self.solve(family, trend, [values])
         if self.sample.centred or self.sample.rows > ANCHOR_MATTERS:
             return solution
@@ -192,6 +223,13 @@ def _demanded(residual: Floats, se: Floats) -> Floats:
     """How far out a row needs the prior to reach: nowhere within 3 se, and then nearly to x."""
     distance = np.maximum(np.abs(residual), 3 * se)
     return np.maximum(distance - 9 * se * se / distance, 0)
+
+
+def _lone(place: Floats, margin: Floats, weight: Floats) -> Mask:
+    order, reach = np.argsort(place), margin + LATTICE_GROWTH * np.abs(place)
+    below = np.append(0, np.cumsum(weight[order]))
+    first, last = np.searchsorted(place[order], [place - reach, place + reach])
+    return (np.abs(place) > LONE_FROM) & (below[last] - below[first] < LONE_BELOW)
 
 
 def _covered(place: Floats, margin: Floats, step: float, growth: float) -> Floats:

@@ -7,19 +7,22 @@ one far out. The charge is smooth in the weights, and its derivative goes into S
 
 import numpy as np
 
+from shrinkwise.core import constants
 from shrinkwise.core.arrays import Floats
+from shrinkwise.likelihoods.conjugate import EDGE
 from shrinkwise.methods.mixture.blend import Candidate
 from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.solver import Solution
 
 HALF_OCCUPIED = 0.7  # Rows.
-LATTICE_WEIGHT, LATTICE_PER_CHARGE = -2.0, -0.33
 
 
 def charged(lattice: Solution, weight: float, fitter: Fitter) -> Candidate:
     charge, slope = occupancy_charge(fitter, lattice)
-    weight += LATTICE_WEIGHT + LATTICE_PER_CHARGE * charge
-    by_parameter = np.append(LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free)))
+    weight += constants.LATTICE_WEIGHT + constants.LATTICE_PER_CHARGE * charge
+    by_parameter = np.append(
+        constants.LATTICE_PER_CHARGE * slope, np.zeros(len(lattice.problem.free))
+    )
     return Candidate(lattice, weight - _edges_charge(lattice, fitter.sample.rows), by_parameter)
 
 
@@ -47,5 +50,7 @@ def edge_charge(held: float, rows: int) -> float:
 
 def _edges_charge(lattice: Solution, rows: int) -> float:
     """That for each point mass of a lattice, as far as it is occupied."""
-    held = rows * lattice.weights[len(lattice.weights) - lattice.problem.family.pinned :]
+    family = lattice.problem.family
+    pinned = family.starts >= len(family.means) - family.pinned
+    held = rows * lattice.weights[pinned & (np.abs(family.means[family.starts]) == EDGE)]
     return sum(h * h / (h * h + HALF_OCCUPIED**2) * edge_charge(h, rows) for h in held.tolist())

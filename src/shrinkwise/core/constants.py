@@ -1,0 +1,55 @@
+"""Every tuned constant of `auto` and of the loss range. `benchmarks/refit.py` fits them again.
+
+Read them as `constants.NAME` where they are used, so that the benchmark can vary them.
+"""
+
+# Log prior weights of the priors for estimates, against the normal prior's 0.
+LADDER_WEIGHT = -6.8
+LADDER_PER_LOG_ROW = -2.05  # Its pseudo-counts flatter it by log n.
+LATTICE_WEIGHT = -2.0
+LATTICE_PER_CHARGE = -0.33
+BY_SE_WEIGHT = -1.8
+LINEAR_WEIGHT = -4.3
+CURVED_WEIGHT = -7.5
+
+# The same for counts, against the beta's or the gamma's 0. The lattice's add to those above.
+STRAY_WEIGHT = -6.0
+LINK_NORMAL_WEIGHT = -3.5
+EDGE_WEIGHT = -1.2
+COUNT_LATTICE_WEIGHT = -6.0
+COUNT_LATTICE_PER_LOG_ROW = -2.5
+FINE_WEIGHT = -0.5
+
+# Pseudo-rows, which keep a fit off its boundary.
+LADDER_PSEUDO = 0.18
+LATTICE_PSEUDO = 0.3
+FAR_PSEUDO = 0.02
+EDGE_PSEUDO = 0.1
+
+# The score test for a centre that follows se: where trust in the prior is halved, and how softly.
+DEPENDENCE_HALF_TRUSTED = 10.0
+DEPENDENCE_SOFTNESS = 1.5
+
+# The loss if the prior fits. docs/loss.md has the formulas.
+BIAS_ABOVE = 0.25  # A good prior's squared bias at one θ, over Var(L | x).
+BIAS_BELOW = 0.2
+USED_UP = 0.85  # The share of the gap's noise that the fit uses up, if errors are equal.
+CONTRADICTED_AT = 16.0  # Squared standard errors of the gap.
+LEAST_SHARE_KEPT = 0.72  # Of the posterior loss.
+LEAN_VARIANCE = 1.7
+EXTRA_ABOVE = 0.05
+GAP_ABOVE = 2.3
+GROWTH = 1.4
+GROWTH_BY_GAP = 0.85
+
+# The loss whatever the prior.
+STEIN_MARGIN = 1.05  # The sd of SURE is itself an estimate.
+STEIN_FLOOR = 0.4  # Of its variance under the prior.
+STEIN_GROWTH = 1.5
+LEAVES_POSTERIOR_AT = 4.0  # Squared standard errors of the gap.
+
+# The loss of counts, and of rows chosen by their values.
+SKEWED_MARGIN = 1.07
+SKEWED_GROWTH = 1.0
+CHOSEN_MARGIN = 1.15
+CHOSEN_GROWTH = 1.0

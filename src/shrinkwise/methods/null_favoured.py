@@ -1,0 +1,51 @@
+"""The prior that signs are judged by: a point mass at the reference, and symmetric about it.
+
+It follows no fitted centre, size or context, so a row is a discovery only on its own evidence.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkwise.methods.base import Method, Rule, Sample
+from shrinkwise.methods.mixture.blend import Blend, Candidate
+from shrinkwise.methods.mixture.bounded import fitter_for
+from shrinkwise.methods.mixture.components import Family
+
+NULL_ROWS = 9.0  # Pseudo-rows at the reference, as in ashr.
+PAIRS_WEIGHT = -3.0  # The log prior weight of a prior that may dip next to the point mass.
+
+
+@dataclass(frozen=True)
+class NullFavoured(Method):
+    """The first atom of each prior is the point mass. `reference` is in the user's units."""
+
+    reference: float
+    name = "null-favoured"
+    likelihoods = ("normal", "binomial", "poisson")
+
+    def fit(self, sample: Sample) -> Rule:
+        fitter = fitter_for(sample)
+        start, sds, resolved = fitter.widths_about(self.reference)
+        pseudo = np.append(NULL_ROWS, np.full(len(sds), 0.01))
+        ladder = Family.untied(np.zeros(len(pseudo)), np.append(0, sds), pseudo, 0.0)
+        ladder = fitter.with_far_atoms(ladder)
+        candidates = [Candidate(fitter.solve(ladder, (), [start]))]
+        # Effects that keep clear of the reference would make one hump take nulls for small effects.
+        if len(places := sds[(sds > resolved) & (sds < 12 * resolved)]):
+            paired = _with_pairs(ladder, places)
+            candidates.append(Candidate(fitter.solve(paired, (), [start]), PAIRS_WEIGHT))
+        return Blend.of(candidates, sample, described=False)
+
+
+def _with_pairs(ladder: Family, places: np.ndarray) -> Family:
+    """With a pair of narrow atoms at ± each place, after the point mass."""
+    size = 2 * len(places)
+    return replace(
+        ladder,
+        means=np.insert(ladder.means, 1, np.outer(places, [-1, 1]).ravel()),
+        variances=np.insert(ladder.variances, 1, np.repeat(places / 5, 2) ** 2),
+        shares=np.insert(ladder.shares, 1, np.full(size, 0.5)),
+        starts=np.concatenate([[0], np.arange(1, size, 2), ladder.starts[1:] + size]),
+        pseudo=np.insert(ladder.pseudo, 1, np.full(len(places), 0.01)),
+    )
