@@ -32,7 +32,9 @@ def parts(shape, n, options):
         errors = (fit.estimate - table.theta) ** 2
         found = [covers(fit.loss_of(rows), errors[rows]) for rows in fixed]
         fresh = make_table(shape, n, rng)
-        fit = sw.shrink(fresh.draw(rng), fresh.se, size=fresh.size if depends_on_se(shape) else None)
+        fit = sw.shrink(
+            fresh.draw(rng), fresh.se, size=fresh.size if depends_on_se(shape) else None
+        )
         errors = (fit.estimate - fresh.theta) ** 2
         winners = fit.top(n // 10), fit.top(5, raw=True)
         records.append(found + [covers(fit.loss_of(rows), errors[rows]) for rows in winners])
@@ -55,7 +57,11 @@ def _too_large(share):
 
 def _shared_sample(rng, n):
     """Means of pupils' scores, with the same pupils' mean earlier score as a covariate."""
-    se, earlier, (one, two) = np.exp(rng.normal(0, 0.3, n)), rng.normal(0, 1, n), rng.normal(size=(2, n))
+    se, earlier, (one, two) = (
+        np.exp(rng.normal(0, 0.3, n)),
+        rng.normal(0, 1, n),
+        rng.normal(size=(2, n)),
+    )
     theta = 0.8 * earlier + rng.normal(0, 0.25, n)
     return theta + se * one, se, theta, {"covariates": earlier + se * (0.8 * one + 0.6 * two)}
 

@@ -165,7 +165,7 @@ def _discoveries(fit: Fit, selected: np.ndarray, level: float, answers: Answers)
         f"{count_rows(int(selected.sum()))} can be told from {pooled}{fit.reference:.4g}"
         + f", with a false sign rate of {rate:.1%}" * bool(selected.any())
         + "."
-        + f" Up to {fit.null_share:.0%} of all rows may be at it." * (fit.null_share > 0.005)
+        + f" About {fit.null_share:.0%} of all rows seem to be at it." * (fit.null_share > 0.005)
     )
     for side, rows in (("above", selected & above), ("below", selected & ~above)):
         if count := int(rows.sum()):

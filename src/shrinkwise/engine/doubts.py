@@ -1,7 +1,5 @@
 """Whether the rows contradict the noise that was declared, and what to tell the user if so."""
 
-from dataclasses import replace
-
 from shrinkwise.core.text import in_a_list
 from shrinkwise.engine.training import Trained
 from shrinkwise.loss.appraisal import Appraiser
@@ -34,11 +32,8 @@ def _refutation(trained: Trained, sums: SlicedSums) -> Refutation | None:
             "much of what is left may be luck. Shrink the whole table, and select afterward."
         )
         return Refutation(None, finding, inflation=1 + (edge + 1) ** 2)
-    packing = trained.packing
-    if packing and model.centers and model.centers.group_names is not None:
-        packing = replace(
-            packing, variance=2 * packing.variance
-        )  # A pair's residuals are mirrored.
+    # Residuals carry their centres' errors, which are known only by the model.
+    packing = None if model.centers else trained.packing
     if not (places := too_tight(sums, model.slices, packing)):
         return None
     failed = sum(sums[place].rows for place in places)

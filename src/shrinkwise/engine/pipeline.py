@@ -161,5 +161,5 @@ def _in_context(dataset: Dataset, method: Method, center: float | None) -> Outco
     blank, said = notes.design_notes(context.design, dataset.covariates, census.rows)
     said = [*trained.notes, *said, *notes.outlier_notes(context.outliers)]
     log_likelihood = trained.log_likelihood if likelihood.link_name else context.log_likelihood
-    trained = Trained(model, census, log_likelihood, tuple(said), trained.packing)
+    trained = Trained(model, census, log_likelihood, tuple(said))
     return Outcome(trained, placed, score(model, placed), blank)

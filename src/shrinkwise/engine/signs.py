@@ -19,7 +19,7 @@ from shrinkwise.rows.source import Rows
 
 
 @dataclass(frozen=True)
-class Signs:
+class Sides:
     """`above` says whether the more likely side is above the reference."""
 
     lfsr: Floats
@@ -42,12 +42,12 @@ def with_signs(model: Model, rows: Rows) -> Model:
     return replace(model, signs=judge)
 
 
-def signs_of(joint: Joint, judge: Model | None) -> Signs:
+def signs_of(joint: Joint, judge: Model | None) -> Sides:
     """By the `judge`, or without one by the fit's own posterior."""
     columns, reference = joint.placed.columns, joint.model.reference
     if judge is None:
         below, above = joint.tails(reference, np.arange(len(columns)))
-        return Signs(np.minimum(below, above), np.clip(below + above - 1, 0, 1), above > below)
+        return Sides(np.minimum(below, above), np.clip(below + above - 1, 0, 1), above > below)
     kinds = judge.likelihood.distinct(columns)
     parts = chunks(np.arange(len(columns)) if kinds is None else kinds[0], judge.rule.rows_at_once)
     found = np.hstack(in_threads(partial(_null_and_sides, judge, columns, reference), parts))
@@ -57,7 +57,7 @@ def signs_of(joint: Joint, judge: Model | None) -> Signs:
     lfsr = np.minimum(null + np.where(side, below, above), 1)
     at_reference = 1.0 * (columns.x == reference)
     lfsr, null = np.where(columns.exact, at_reference, [lfsr, null])
-    return Signs(lfsr, null, side)
+    return Sides(lfsr, null, side)
 
 
 def _null_and_sides(judge: Model, columns: Columns, reference: float, rows: np.ndarray) -> Floats:

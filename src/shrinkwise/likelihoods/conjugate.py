@@ -35,6 +35,10 @@ class CountBlock(Block):
     center: Floats | None = None
     center_variance: Floats | None = None
 
+    @property
+    def grain(self) -> Floats:
+        return 1 / self.exposure
+
 
 class ConjugateUpdate(Update):
     """`a` and `b` are the atoms' shapes, and `means` their posterior means."""

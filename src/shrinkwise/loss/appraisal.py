@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from shrinkwise.loss import views
 from shrinkwise.loss.figures import Band, Ceiling, Extent, Loss
 from shrinkwise.loss.refutation import Refutation
 from shrinkwise.loss.slices import SlicedSums
+from shrinkwise.loss.sums import LossSums
 
 DISAGREEING = (
     "The two estimates of the error (with and without the prior) disagree, so the fitted prior "
@@ -56,17 +58,13 @@ class Appraiser:
     def _loss(self, sums: SlicedSums, trust: float | None) -> Loss:
         """With no `trust` at all, the rows are taken as chosen by their values."""
         refuted, scale, total = self._refuted(sums), self.unit**2, sums.total
-        estimate, bands, ceilings = 0.0, [], []
-        for alike in sums.only(sums.keys() - refuted).alike():
-            if self.noise_error:
-                extra = (self.noise_error * alike.pooled) ** 2
-                alike = replace(alike, se_variance=alike.se_variance + extra)
-            if trust is None:
-                view = views.of_chosen_rows(alike)
-            else:
-                view = views.of_fixed_rows(alike, trust, self.skewed)
-            estimate += view.estimate
-            bands.append(view.band.scaled(scale))
+        sound = sums.only(sums.keys() - refuted)
+        seen = [self._view(alike, trust) for alike in sound.alike()]
+        estimate, bands = sum(view.estimate for view in seen), [v.band.scaled(scale) for v in seen]
+        ceilings, floors = [], []
+        if len(seen) > 1:
+            precise = accumulate(sound[place] for place in sorted(sound)[:-1])
+            floors = [self._view(part, trust and 0.0).band.scaled(scale) for part in precise]
         if refuted and self.refutation:
             part = sums.only(refuted).total
             estimate += part.raw
@@ -82,8 +80,14 @@ class Appraiser:
             scale * total.posterior,
             scale * total.raw,
             refuted=bool(refuted),
-            extents=(Extent(tuple(bands), tuple(ceilings)),),
+            extents=(Extent(tuple(bands), tuple(ceilings), tuple(floors)),),
         )
+
+    def _view(self, sums: LossSums, trust: float | None) -> views.View:
+        if trust is None:
+            return views.of_chosen_rows(sums)
+        se_variance = sums.se_variance + (self.noise_error * sums.pooled) ** 2
+        return views.of_fixed_rows(replace(sums, se_variance=se_variance), trust, self.skewed)
 
     def _refuted(self, sums: SlicedSums) -> set[int]:
         if self.refutation is None:

@@ -53,10 +53,13 @@ class Extent(NamedTuple):
 
     bands: tuple[Band, ...]
     ceilings: tuple[Ceiling, ...] = ()
+    #: Those of the most precise rows alone.
+    floors: tuple[Band, ...] = ()
 
     def interval(self, z: float) -> tuple[float, float]:
         """A lower limit for the precise rows is one for all, however noisy the others are."""
-        low, total = 0.0, Band(0.0, 0.0, 0.0)
+        low = max((floor.interval(z)[0] for floor in self.floors), default=0.0)
+        total = Band(0.0, 0.0, 0.0)
         for band in self.bands:
             total = total.plus(band)
             low = max(low, total.interval(z)[0])
@@ -119,6 +122,7 @@ def total_loss(losses: list[Loss]) -> Loss:
 
     extents = [loss.extents[0] for loss in losses]
     bands = sorted((band for extent in extents for band in extent.bands), key=lambda b: b.below)
-    extent = Extent(tuple(bands), tuple(c for extent in extents for c in extent.ceilings))
+    ceilings = tuple(ceiling for extent in extents for ceiling in extent.ceilings)
+    extent = Extent(tuple(bands), ceilings, tuple(f for extent in extents for f in extent.floors))
     figures = map(total, ("estimate", "unbiased", "posterior", "raw"))
     return Loss(*figures, refuted=any(loss.refuted for loss in losses), extents=(extent,))

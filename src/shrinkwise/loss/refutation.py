@@ -41,7 +41,6 @@ class Packing:
 
     rows: Floats
     excess: Floats
-    variance: float = BUMP_SD**2
 
     @classmethod
     def of(cls, points: Block, slices: Slices, most: Floats) -> "Packing":
@@ -57,7 +56,7 @@ class Packing:
 
     def score(self, places: list[int]) -> float:
         return float(
-            self.excess[places].sum() / math.sqrt(self.variance * self.rows[places].sum() + 1)
+            self.excess[places].sum() / math.sqrt(BUMP_SD**2 * self.rows[places].sum() + 1)
         )
 
 

@@ -53,7 +53,8 @@ class LossSums(Additive):
             unbiased += posterior.correction
             # With rare events most of the gap's variance lies in counts that did not turn up.
             square_gap = (moved - pooled + posterior.correction) ** 2 / 2 + pooled**2
-        share, squares = count / block.variance, noise**2
+        # Rows that expect hardly any events are too skewed to test.
+        share, squares = count * (noise > 2 * block.grain**2) / block.variance, noise**2
         slack = NOISE_SLACK if block.df is None else NOISE_SLACK + 1.5 / block.df
         return cls(
             rows=float(count.sum()),

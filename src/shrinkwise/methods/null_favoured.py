@@ -13,7 +13,9 @@ from shrinkwise.methods.mixture.bounded import fitter_for
 from shrinkwise.methods.mixture.components import Family
 
 NULL_ROWS = 9.0  # Pseudo-rows at the reference, as in ashr.
-PAIRS_WEIGHT = -3.0  # The log prior weight of a prior that may dip next to the point mass.
+# A prior that may dip next to the point mass: its log weight, and its places in precise se.
+PAIRS_WEIGHT, PAIRS_PER_ROW = -5.0, -3e-4
+PAIR_PLACES = 2 * 1.4 ** np.arange(6)
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,22 @@ class NullFavoured(Method):
         pseudo = np.append(NULL_ROWS, np.full(len(sds), 0.01))
         ladder = Family.untied(np.zeros(len(pseudo)), np.append(0, sds), pseudo, 0.0)
         ladder = fitter.with_far_atoms(ladder)
-        candidates = [Candidate(fitter.solve(ladder, (), [start]))]
         # Effects that keep clear of the reference would make one hump take nulls for small effects.
-        if len(places := sds[(sds > resolved) & (sds < 12 * resolved)]):
-            paired = _with_pairs(ladder, places)
-            candidates.append(Candidate(fitter.solve(paired, (), [start]), PAIRS_WEIGHT))
+        paired = _with_pairs(ladder, resolved * PAIR_PLACES[PAIR_PLACES * resolved < sds[-1]])
+        # The pseudo-rows would reward whichever prior can claim more nulls, so they have no say.
+        plain, with_pairs = (
+            fitter.solve(replace(family, pseudo=np.full(len(family.pseudo), 0.01)), (), [start])
+            for family in (ladder, paired)
+        )
+        gain = with_pairs.log_likelihood - plain.log_likelihood
+        odds = gain + PAIRS_WEIGHT + PAIRS_PER_ROW * sample.rows
+        chosen = [
+            (family, weight)
+            for family, weight in ((ladder, 0.0), (paired, odds))
+            if weight > max(odds, 0) - 3
+        ]
+        solutions = [(fitter.solve(family, (), [start]), weight) for family, weight in chosen]
+        candidates = [Candidate(each, weight - each.objective) for each, weight in solutions]
         return Blend.of(candidates, sample, described=False)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices, Mask
 from shrinkwise.core.errors import InputError
-from shrinkwise.engine.signs import Signs
+from shrinkwise.engine.signs import Sides
 
 SIDES = "both", "above", "below"
 
@@ -18,7 +18,7 @@ def running_rate(lfsr: Floats) -> Floats:
     return means[np.searchsorted(ordered, lfsr, side="right") - 1]
 
 
-def discovered(signs: Signs, missing: Mask, false_sign_rate: float, side: str) -> Mask:
+def discovered(signs: Sides, missing: Mask, false_sign_rate: float, side: str) -> Mask:
     if side not in SIDES:
         raise InputError(f"side must be one of {', '.join(SIDES)}, not {side!r}.")
     considered = ~missing & (True if side == "both" else signs.above == (side == "above"))

@@ -16,7 +16,7 @@ from shrinkwise.engine.joint import Joint
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.pipeline import Dataset, Outcome
 from shrinkwise.engine.scoring import score
-from shrinkwise.engine.signs import Signs, signs_of, with_signs
+from shrinkwise.engine.signs import Sides, signs_of, with_signs
 from shrinkwise.loss import Loss
 from shrinkwise.methods.base import Prior
 from shrinkwise.results import choosing, decisions
@@ -146,7 +146,7 @@ class Fit(Findings):
         return MemoryRows(self.joint.placed.columns)
 
     @cached_property
-    def _signs(self) -> Signs:
+    def _signs(self) -> Sides:
         return signs_of(self.joint, self.judged.signs)
 
     @property
@@ -168,7 +168,7 @@ class Fit(Findings):
 
     @property
     def null_share(self) -> float:
-        """The share of rows whose θ is `reference`, or too near to tell. It errs high."""
+        """The share of rows whose θ is `reference`, or too near to tell."""
         return float(self.lfdr[~self.missing].mean()) if not self.missing.all() else np.nan
 
     def loss_of(self, rows: Any, *, chosen: bool | None = None) -> Loss:

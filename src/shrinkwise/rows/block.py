@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Block(PerRow):
 
     def __add__(self, other: "Block") -> "Block":
         return Block.join([self, other])
+
+    @property
+    def grain(self) -> Any:
+        """The step in which x moves; 0 where it is continuous."""
+        return 0.0
 
     def chunks(self, rows: int) -> Iterator["Block"]:
         return (self.take(slice(start, start + rows)) for start in range(0, len(self), rows))

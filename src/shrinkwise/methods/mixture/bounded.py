@@ -170,7 +170,7 @@ class RateFitter(Fitter):
         tally = self._tally
         rate = (reference - tally.units.origin) / tally.units.unit
         se = min((tally.typical_exposure * tally.slope(rate)) ** -0.5, 1.0)
-        bottom = min(0.3 * self._se[0] * se, 0.2)
+        bottom = min(0.1 * self._se[0] * se, 0.2)
         sds = np.geomspace(bottom, 3, int(np.clip(2 * np.log2(3 / bottom), 4, MOST_RUNGS)))
         return coefficients(tally.link(rate)), sds, float(self._se[1] * se)
 

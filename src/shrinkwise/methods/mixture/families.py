@@ -197,9 +197,11 @@ class Fitter:
     def widths_about(self, reference: float) -> tuple[Floats, Floats, float]:
         """For a ladder about the given centre: its coefficients and sds, and a precise se."""
         top = max(2 * _demanded(*self._residuals(coefficients())).max(), 8 * self._se[1])
-        bottom = 0.3 * self._se[0]
-        ratio = max(2**0.5, (top / bottom) ** (1 / MOST_RUNGS))
-        sds = bottom * ratio ** np.arange(np.log(top / bottom) / np.log(ratio) + 1)
+        # Steps are even in the sd of x, which is what the rows can tell apart.
+        se = self._se[0]
+        ratio = max(1.22, (top / se) ** (1 / MOST_RUNGS))
+        totals = ratio ** np.arange(1, np.log(top / se) / np.log(ratio) + 1)
+        sds = se * np.append([0.1, 0.2, 0.4], np.sqrt(totals**2 - 1))
         return coefficients(), sds, float(self._se[1])
 
     def with_far_atoms(self, family: Family) -> Family:
