@@ -29,6 +29,8 @@ EDGE_PSEUDO = 0.1
 # The score test for a centre that follows se: where trust in the prior is halved, and how softly.
 DEPENDENCE_HALF_TRUSTED = 10.0
 DEPENDENCE_SOFTNESS = 1.5
+# Rows: about as many as it takes to notice that noisy rows have wider effects.
+UNSEEN_SPREAD_ROWS = 100.0
 
 # The loss if the prior fits. docs/loss.md has the formulas.
 BIAS_ABOVE = 0.25  # A good prior's squared bias at one θ, over Var(L | x).
@@ -40,6 +42,7 @@ LEAN_VARIANCE = 1.7
 EXTRA_ABOVE = 0.05
 GAP_ABOVE = 2.3
 GROWTH = 1.4
+GROWTH_IF_FEW = 10.0  # Rows.
 GROWTH_BY_GAP = 0.85
 
 # The loss whatever the prior.

@@ -74,6 +74,7 @@ def _if_the_prior_fits(sums: LossSums) -> View:
     below = variance + c.LEAN_VARIANCE * lean * noise
     above = below + c.EXTRA_ABOVE * variance + c.GAP_ABOVE * lean * (1 - lean) * max(gap, 0) ** 2
     growth = c.GROWTH * sums.growth + c.GROWTH_BY_GAP * sums.gap_variance / (sums.pooled or 1)
+    growth *= 1 + c.GROWTH_IF_FEW * max(1 - evenness, 0) / (sums.rows + 10)
     return View(estimate, Band(estimate, math.sqrt(below), math.sqrt(above), growth))
 
 

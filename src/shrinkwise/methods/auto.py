@@ -17,6 +17,7 @@ from shrinkwise.methods.mixture.occam import charged
 from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
 from shrinkwise.rows.block import Block
 
+SEEN_FROM = 2000  # Rows.
 DEPENDENCE_NOTED = 14  # A χ² on two degrees of freedom passes this once in a thousand tables.
 
 
@@ -47,7 +48,16 @@ class Auto(Method):
         if dependence > DEPENDENCE_NOTED:
             warnings.append(_dependence_note(sample))
         missed = () if trust > 0.99 else tuple(((1 - trust) ** 0.5 * trend).tolist())
-        return replace(blend, missed_trend=missed, trust=trust, warnings=tuple(warnings))
+        assert blend.described is not None
+        variance = min((blend.described.sd / sample.units.unit) ** 2, 2)
+        unseen = constants.UNSEEN_SPREAD_ROWS * (1 / (sample.rows + 10) - 1 / SEEN_FROM)
+        return replace(
+            blend,
+            missed_trend=missed,
+            missed_spread=variance * max(unseen, 0),
+            trust=trust,
+            warnings=tuple(warnings),
+        )
 
 
 def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:

@@ -16,7 +16,7 @@ from shrinkwise.methods.base import Prior
 
 UNEVEN = 4  # Quarters are shown where the noisiest has this many times the se of the most precise.
 FEWEST_QUARTERED = 20
-NO_GAIN = "No gain is claimed for {}, and the range holds whatever went wrong."
+NO_GAIN = "No gain is claimed for {}, and the range does not rest on the fitted prior."
 
 
 @dataclass(frozen=True)

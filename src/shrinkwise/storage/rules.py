@@ -50,7 +50,12 @@ def write_rule(rule: Rule) -> Data:
     if type(rule) is Blend:
         parts = zip(rule.shares.tolist(), rule.priors, strict=True)
         blend = [{"share": share} | _write_mixture(prior) for share, prior in parts]
-        return {"kind": "mixture", "blend": blend, "missed_trend": list(rule.missed_trend)}
+        return {
+            "kind": "mixture",
+            "blend": blend,
+            "missed_trend": list(rule.missed_trend),
+            "missed_spread": rule.missed_spread,
+        }
     if not _is_custom(type(rule)):
         raise InputError("This method has no prior that could serve other rows.")
     names = (
@@ -74,8 +79,11 @@ def read_rule(data: Data, likelihood: Likelihood, described: Prior | None) -> Ru
     if kind == "mixture":
         priors = tuple(_read_mixture(part, likelihood) for part in data["blend"])
         shares = np.array([part["share"] for part in data["blend"]])
-        trend = tuple(data["missed_trend"])
-        return Blend(priors, shares, (None,) * len(priors), described, missed_trend=trend)
+        missed = {
+            "missed_trend": tuple(data["missed_trend"]),
+            "missed_spread": data["missed_spread"],
+        }
+        return Blend(priors, shares, (None,) * len(priors), described, **missed)
     return _read_custom(data["class"], data["fields"])
 
 

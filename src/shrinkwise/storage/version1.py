@@ -78,7 +78,7 @@ def _rule(rule: Data) -> Data:
 
 def _blend(blend: Data, priors: list[Data]) -> Data:
     parts = [prior | {"share": share} for share, prior in zip(blend["shares"], priors, strict=True)]
-    return {"kind": "mixture", "blend": parts, "missed_trend": []}
+    return {"kind": "mixture", "blend": parts, "missed_trend": [], "missed_spread": 0.0}
 
 
 def _normals(prior: Data) -> Data:

@@ -71,6 +71,8 @@ class Blend(Rule):
     favours_null: bool = False
     #: The coefficients, highest first, of a trend in log se that the rows show and no prior has.
     missed_trend: tuple[float, ...] = ()
+    #: The variance that noisy rows' effects may have unnoticed, for each squared unit of log se.
+    missed_spread: float = 0.0
     tables: tuple[Tabulated, ...] = ()
 
     @classmethod
@@ -137,11 +139,12 @@ class Blend(Rule):
     def distribution(self, block: Block) -> Law:
         laws = [prior.distribution(block) for prior in self.priors]
         law = laws[0].mix(laws, self.shares)
-        if not self.missed_trend:
+        if not (self.missed_trend or self.missed_spread):
             return law
         pooling = np.maximum(1 - law.moments()[1] / block.variance, 0)
-        missed = np.polyval(self.missed_trend, np.clip(block.log_se, -SE_REACH, SE_REACH))
-        return law.transformed(0.0, 1.0, (pooling * missed) ** 2)
+        missed = np.polyval(self.missed_trend, np.clip(block.log_se, -SE_REACH, SE_REACH)) ** 2
+        missed += self.missed_spread * np.clip(block.log_se, 0, 1) ** 2
+        return law.transformed(0.0, 1.0, pooling**2 * missed)
 
     def prior(self, units: Units) -> Prior | None:
         return self.described

@@ -169,7 +169,7 @@ class Fitter:
         spacing = np.hypot(step, growth * means)
         pseudo = spacing / self._lattice_reach * (1 + (means / self._lattice_reach) ** 2) ** -2
         # Far atoms are wider apart than the noise, and without this a few rows flip between two.
-        least = LEAST_PSEUDO + constants.FAR_PSEUDO * np.minimum((growth * means) ** 2, 1)
+        least = LEAST_PSEUDO + constants.FAR_PSEUDO * np.clip(np.abs(means) / LONE_FROM - 1, 0, 1)
         pseudo = np.maximum(constants.LATTICE_PSEUDO * pseudo, least)
         # A free-form fit is spiky where the truth is smooth, and that fades only slowly with n.
         blur = self.blur + (0.5 * self._se[1]) ** 2 * self.resolution**0.5
