@@ -41,6 +41,14 @@ def error(fit, theta):
     return np.sum((fit.estimate - theta) ** 2)
 
 
+def assert_within_the_stated_bound(fast, exact, se):
+    """That of docs/methods.md, for a fit by cells and tables against one by the rows themselves."""
+    moved = np.abs([fast.estimate - exact.estimate, fast.sd - exact.sd]) / se
+    assert np.sqrt(np.mean(moved**2, axis=1)).max() < 0.01
+    assert np.quantile(moved, 0.999, axis=1).max() < 0.1
+    assert moved.max() < 0.5
+
+
 def loss_figures(loss):
     """Those that it has: rates have no unbiased one."""
     return {name: value for name, value in loss.items() if value is not None}

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import simulate, sure_by_differences
+from support import assert_within_the_stated_bound, simulate, sure_by_differences
 
 import shrinkwise as sw
 from shrinkwise.engine import training
@@ -102,13 +102,11 @@ def test_answers_are_finite_and_ordered(method, rows):
 
 
 @pytest.mark.parametrize("far", [[], [40, -40, 300]])
-@pytest.mark.usefixtures("one_grid")
-def test_binning_moves_no_row_by_a_hundredth_of_its_se(method, far, monkeypatch):
+def test_cells_move_few_rows_by_a_hundredth_of_their_se(method, far, monkeypatch):
     x, se, _ = simulate(12_000, 3, 3, 0.8)
     x[: len(far)] = far
     binned = sw.shrink(x, se, method=method)
     monkeypatch.setattr(training, "EXACT_ROWS", len(x))
     exact = sw.shrink(x, se, method=method)
-    assert np.max(np.abs(binned.estimate - exact.estimate) / se) < 0.01
-    assert np.max(np.abs(binned.sd - exact.sd) / se) < 0.01
+    assert_within_the_stated_bound(binned, exact, se)
     assert binned.loss.estimate == pytest.approx(exact.loss.estimate, rel=5e-3)

@@ -94,3 +94,9 @@ def test_means_of_two_values_under_a_normal_prior_have_an_honest_loss():
     fit = sw.shrink_means(hits.ravel(), np.arange(1600) // 4, method="normal")
     assert fit.loss.interval()[0] < error(fit, theta) < fit.loss.interval()[1]
     assert fit.loss.estimate == pytest.approx(error(fit, theta), rel=0.4)
+
+
+def test_two_small_units_make_no_trend_and_no_size_is_asked_for():
+    fit = sw.shrink_means([9, 8, 8, *np.tile([3, -3], 270)], [0, 1, 1, *np.arange(540) // 30 + 2])
+    assert 0 < fit.estimate[0] < 9
+    assert not any("size" in note for note in fit.notes)

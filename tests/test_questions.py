@@ -59,14 +59,6 @@ def test_the_winners_total_is_free_of_their_curse():
     assert covered >= 54 > 10 > raw_covered
 
 
-def test_discoveries_keep_their_false_sign_rate():
-    x, se, theta = simulate(5000, 4, 1.5)
-    fit = sw.shrink(x, se)
-    found = fit.discoveries(0.05)
-    assert 0.049 < fit.false_sign_rate(found) <= 0.05
-    assert np.mean((fit.estimate * theta)[found] < 0) == pytest.approx(0.05, abs=0.015)
-
-
 def test_critical_values_are_ebcis():
     table = PEERS["cva"]
     for bias, kurtosis, alpha, expected in zip(

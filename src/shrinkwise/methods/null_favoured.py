@@ -12,7 +12,7 @@ from shrinkwise.methods.mixture.blend import Blend, Candidate
 from shrinkwise.methods.mixture.bounded import fitter_for
 from shrinkwise.methods.mixture.components import Family
 
-NULL_ROWS = 9.0  # Pseudo-rows at the reference, as in ashr.
+NULL_ROWS = 9.0  # Pseudo-rows at the reference, as in ashr; fewer on a table that they would swamp.
 # A prior that may dip next to the point mass: its log weight, and its places in precise se.
 PAIRS_WEIGHT, PAIRS_PER_ROW = -5.0, -3e-4
 PAIR_PLACES = 2 * 1.4 ** np.arange(6)
@@ -29,7 +29,7 @@ class NullFavoured(Method):
     def fit(self, sample: Sample) -> Rule:
         fitter = fitter_for(sample)
         start, sds, resolved = fitter.widths_about(self.reference)
-        pseudo = np.append(NULL_ROWS, np.full(len(sds), 0.01))
+        pseudo = np.append(min(NULL_ROWS, 1 + sample.rows / 5), np.full(len(sds), 0.01))
         ladder = Family.untied(np.zeros(len(pseudo)), np.append(0, sds), pseudo, 0.0)
         ladder = fitter.with_far_atoms(ladder)
         # Effects that keep clear of the reference would make one hump take nulls for small effects.
