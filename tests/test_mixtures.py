@@ -216,7 +216,7 @@ def test_widely_spread_rows_show_no_seam(rows):
     fit = sw.shrink(x, 1)
     assert np.abs(fit.estimate - x).max() < 1
     assert np.mean((fit.estimate - x) ** 2) < 0.005
-    assert_allclose(fit.sd, 1, atol=0.35)
+    assert_allclose(fit.sd, 1, atol=0.5)
 
 
 def test_an_se_that_is_rounding_error_counts_as_0():

@@ -10,6 +10,7 @@ from shrinkwise.core.text import count_rows
 from shrinkwise.core.threads import serial_blas
 from shrinkwise.engine.derived_se import FROM_COUNTS, follows_estimate
 from shrinkwise.engine.model import Model
+from shrinkwise.likelihoods.gaussian import STEPS
 from shrinkwise.likelihoods.interface import WIDEST_RATIO, Likelihood
 from shrinkwise.likelihoods.tallies import Tally
 from shrinkwise.loss.refutation import Packing, Refutation
@@ -107,8 +108,13 @@ def _sample(rows: Rows, census: Census, likelihood: Likelihood, center: float | 
 def _trained(
     model: Model, census: Census, sample: Sample, log_likelihood: float, notes: list[str]
 ) -> Trained:
-    model, most = model.ready_for(sample), model.likelihood.closest_packing(sample.points)
-    packing = None if most is None else Packing.of(sample.points, model.slices, most)
+    model, points, packing = model.ready_for(sample), sample.points, None
+    if (most := model.likelihood.closest_packing(points)) is not None:
+        if sample.summarised:
+            # A cut through a cell would sort its corners by how full it is, and so by their z.
+            step = STEPS[points.log_size is not None][0]
+            points = replace(points, log_se=step * np.rint(points.log_se / step))
+        packing = Packing.of(points, model.slices, most)
     log_likelihood -= census.usable * model.likelihood.log_jacobian()
     return Trained(model, census, log_likelihood, tuple(notes), packing)
 

@@ -108,7 +108,7 @@ class Student(Gaussian):
             return super().closest_packing(points)
         # The variances' own prior is only a model, so they are allowed a little more.
         shares, ratios = _quadrature(6)[0], _noise_ratios(points.df, 6)
-        return shares @ (1 + ratios) ** -0.5 + 0.2 / points.df
+        return shares @ (1 + ratios) ** -0.5 + 0.4 / points.df
 
     def update(self, block: Block, atoms: Atoms) -> Update:
         if self.nodes == 1 or block.df is None:

@@ -8,6 +8,7 @@ from shrinkwise.core.arrays import Additive, Floats, Indices
 from shrinkwise.core.posterior import Posterior
 from shrinkwise.rows.block import Block
 
+DF_SLACK = 2.2  # Over df. Moderated variances are right only as far as their own prior is.
 NOISE_SLACK = 0.03  # Variances that are too large by no more than this share are let pass.
 
 
@@ -55,7 +56,7 @@ class LossSums(Additive):
             square_gap = (moved - pooled + posterior.correction) ** 2 / 2 + pooled**2
         # Rows that expect hardly any events are too skewed to test.
         share, squares = count * (noise > 2 * block.grain**2) / block.variance, noise**2
-        slack = NOISE_SLACK if block.df is None else NOISE_SLACK + 1.5 / block.df
+        slack = NOISE_SLACK if block.df is None else NOISE_SLACK + DF_SLACK / block.df
         return cls(
             rows=float(count.sum()),
             raw_weighted_square=float(w2 @ squares),
