@@ -212,6 +212,8 @@ def test_every_kind_of_stored_prior_gives_what_it_gave(version, name, rows, caps
         for column, tolerance in (("shrunk", 0.02), ("sd", 0.04)):
             change = result[column].to_numpy() / sd, expected[column] / sd
             assert_allclose(*change, atol=tolerance if version == "v1" else 1e-6, rtol=0)
+        if version != "v1":
+            assert_allclose(result["lfsr"], expected["lfsr"], atol=1e-6)
 
 
 @pytest.mark.parametrize(

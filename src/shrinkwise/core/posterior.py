@@ -61,6 +61,20 @@ class Posterior:
         new = Jacobian(old.diagonal, np.vstack([old.left, *left]), np.vstack([old.right, *right]))
         return replace(self, own_jacobian=new)
 
+    def of_rows(self, rows: slice) -> "Posterior":
+        """The first of such runs carries the slope of them all."""
+        own = self.own_jacobian
+        return Posterior(
+            self.shift[rows],
+            self.variance[rows],
+            self.square_variance[rows],
+            self.factor[:, rows],
+            self.slope * (rows.start == 0),
+            self.noise[rows],
+            own and Jacobian(own.diagonal[rows], own.left[:, rows], own.right[:, rows]),
+            None if self.correction is None else self.correction[rows],
+        )
+
     @cached_property
     def fit_variance(self) -> Floats:
         """What not knowing the prior adds to each row's variance."""

@@ -15,7 +15,6 @@ from shrinkwise.likelihoods.empirical_null import EmpiricalNull
 from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.loss.slices import Slices
 from shrinkwise.methods.base import Prior, Rule, Sample
-from shrinkwise.methods.beta_gamma import HALF_AN_EVENT
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.columns import Columns
 
@@ -55,11 +54,6 @@ class Model:
     @cached_property
     def rule_prior(self) -> Prior | None:
         return self.rule.prior(self.units)
-
-    @property
-    def too_few(self) -> bool:
-        """Whether it was fitted to so few rows that it used no context."""
-        return self.prior is None or self.prior.description == HALF_AN_EVENT
 
     @property
     def trust(self) -> float:

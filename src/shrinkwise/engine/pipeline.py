@@ -113,7 +113,7 @@ def _applied(dataset: Dataset, model: Model) -> Outcome:
     if dataset.cov is not None:
         raise InputError("A saved prior takes no cov. Pass se, or fit these rows anew.")
     if centers is None:
-        if covariates and not model.too_few:
+        if covariates and model.rule.shrinks:
             raise InputError(
                 "The prior was fitted without covariates or groups. Leave them out, or fit it anew."
             )

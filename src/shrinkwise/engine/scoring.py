@@ -1,13 +1,13 @@
 """The pass over the rows: each one's estimate and sd, and the sums that the loss needs."""
 
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
-from shrinkwise.core.arrays import Floats, Indices, column_dots, sums_by
+from shrinkwise.core.arrays import Floats, column_dots, sums_by
 from shrinkwise.core.posterior import Jacobian, Posterior
 from shrinkwise.core.threads import in_threads, serial_blas
 from shrinkwise.engine.model import Model
@@ -70,18 +70,12 @@ def _in_blocks(model: Model, placed: Placed, repeats: Floats | None) -> Scored:
     return Scored(estimate, sd, se, reduce(operator.add, (part.sums for part in parts)))
 
 
-def _chunks(model: Model, block: Block) -> Iterator[tuple[int, Indices]]:
-    """Rows of one slice, as many as the rule takes at once."""
-    place, step = model.slices.of_rows(block), model.rule.rows_at_once
-    for k in range(len(model.slices.cuts) + 1):
-        rows = np.flatnonzero(place == k)
-        yield from ((k, rows[start : start + step]) for start in range(0, len(rows), step))
-
-
 def _of_block(model: Model, placed: Placed, repeats: Floats | None) -> Scored:
     columns, block, unit = placed.columns, model.standardise(placed.seen), model.units.unit
     (shift, variance, noise), sums = np.empty((3, len(block))), SlicedSums()
-    for place, rows in _chunks(model, block):
+    places, step = model.slices.of_rows(block), model.rule.rows_at_once
+    order = np.argsort(places, kind="stable")
+    for rows in (order[start : start + step] for start in range(0, len(block), step)):
         chunk = block.take(rows)
         if placed.lift is None:
             posterior = inner = model.posterior(chunk)
@@ -90,8 +84,11 @@ def _of_block(model: Model, placed: Placed, repeats: Floats | None) -> Scored:
         shift[rows], variance[rows] = inner.shift, posterior.variance + posterior.fit_variance
         if model.likelihood.link_name:
             noise[rows] = posterior.noise
-        own = LossSums.of(chunk, posterior, None if repeats is None else repeats[:, rows])
-        sums += SlicedSums({place: own})
+        ends = [0, *(1 + np.flatnonzero(np.diff(places[rows]))).tolist(), len(rows)]
+        for run in (slice(*pair) for pair in pairwise(ends)):
+            repeated = None if repeats is None else repeats[:, rows[run]]
+            own = LossSums.of(chunk.take(run), posterior.of_rows(run), repeated)
+            sums += SlicedSums({int(places[rows[run.start]]): own})
     estimate, sd = model.estimate(placed.seen, shift), unit * np.sqrt(np.maximum(variance, 0))
     if placed.lift is not None:
         estimate = placed.lift.base + placed.lift.gain * estimate

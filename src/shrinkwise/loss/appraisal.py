@@ -47,10 +47,10 @@ class Appraiser:
         A part may be unlike the rest, so the prior is not trusted for rows that are fixed. Where
         it is not known to fit the whole, or the choice is unknown, the range spans both views.
         """
-        fixed, picked = self._loss(sums, 0.0), self._loss(sums, None)
-        loss = picked if chosen else fixed
+        loss = self._loss(sums, None if chosen else 0.0)
         if chosen is None or (chosen and (self.trust < 0.5 or whole.notes or whole.refuted)):
-            loss = replace(loss, extents=fixed.extents + picked.extents)
+            other = self._loss(sums, 0.0 if chosen else None)
+            loss = replace(loss, extents=loss.extents + other.extents)
         if chosen is False and self.trust and not whole.refuted:
             loss = replace(loss, estimate=self._loss(sums, self.trust).estimate)
         return replace(loss, estimate=min(loss.estimate, whole.estimate), whole=whole)

@@ -22,6 +22,7 @@ ONCE_REFUTED = 2.0  # For the rest of a table, once a part of it has failed.
 BUMP_SD = 0.2783  # That of exp(−z²/2) for a standard normal z.
 BUMP_SLACK = 0.0055  # What variances 3% too large add to its mean. So small an error is let pass.
 EDGE_WIDTH, NEAREST_EDGE = 0.5, 1.2
+SUDDEN = 8  # A milder step may be the flank of rows that are merely too tight.
 
 
 class Refutation(NamedTuple):
@@ -64,8 +65,8 @@ def too_tight(sums: SlicedSums, slices: Slices, packing: Packing | None) -> froz
     """The slices whose rows lie closer together, or to their predictions, than noise allows."""
 
     def score(places: list[int]) -> float:
-        part = sums.only(places).total
-        by_loss = -part.tested / math.sqrt(part.tested_variance) if part.tested_variance else 0.0
+        variance = sum(sums[place].tested_variance for place in places)
+        by_loss = -sum(sums[place].tested for place in places) / math.sqrt(variance or math.inf)
         return max(by_loss, packing.score(places) if packing else 0.0)
 
     failed: set[int] = set()
@@ -95,7 +96,7 @@ def sharp_edge(counts: Floats) -> float | None:
     left, middle = np.maximum.accumulate(windows)[starts - width], windows[starts]
     right = np.maximum.reduce([windows[starts + k * width // 2] for k in range(2, 6)])
     least = np.exp(-(EDGE_WIDTH**2))
-    if not (suspect := (left * right < least * middle**2) & (left < middle / 2)).any():
+    if not (suspect := (left * right < least * middle**2) & (left < middle / SUDDEN)).any():
         return None
     starts, left, middle, right = (part[suspect] for part in (starts, left, middle, right))
     # The best fit that obeys the bound moves d rows from the middle to each side.

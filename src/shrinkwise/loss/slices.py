@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -60,6 +60,12 @@ class SlicedSums(dict[int, LossSums]):
     @property
     def total(self) -> LossSums:
         return reduce(operator.add, (self[place] for place in sorted(self)))
+
+    def settled(self) -> "SlicedSums":
+        """With the slope, which is summed across slices, shared out as the rows' variances are."""
+        total = self.total
+        shares = {k: v.rows_variance / (total.rows_variance or 1) for k, v in self.items()}
+        return SlicedSums({k: replace(v, slope=shares[k] * total.slope) for k, v in self.items()})
 
     def with_pairs(self, whole: LossSums) -> "SlicedSums":
         """Share out what `whole` has gained over the total from pairs of rows."""

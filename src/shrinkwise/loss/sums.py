@@ -77,7 +77,7 @@ class LossSums(Additive):
             ),
             pooled=float(w @ np.abs(pooled)),
             pooled_square=float(w2 @ pooled**2),
-            se_variance=float(w2 @ (stein_floor / own_df)),
+            se_variance=0.0 if block.df is None else float(w2 @ (stein_floor / own_df)),
             gram=factor @ factor.T,
             slope=posterior.slope,
         )

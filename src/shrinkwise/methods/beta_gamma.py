@@ -13,7 +13,6 @@ from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.terms import Term, coefficients
 
-HALF_AN_EVENT = "Half a success and half a failure."
 OUTLIER_INFLATION = 3  # Outliers are blamed when they raise the prior's sd this many times.
 
 
@@ -68,6 +67,6 @@ def half_an_event(likelihood: Tally, reason: str) -> Blend:
     atom = MixturePrior(likelihood, family, coefficients(), one, (), np.zeros((1, 1)))
     if likelihood.top == 1:
         mean, sd = likelihood.units.restore(one / 2)[0], likelihood.units.unit * 8**-0.5
-        prior = Prior(float(mean), sd, HALF_AN_EVENT)
+        prior = Prior(float(mean), sd, "Half a success and half a failure.")
     note = f"Each row only gets half an event added: {reason}."
     return Blend((atom,), one, (None,), prior, trust=1.0, warnings=(note,))

@@ -188,7 +188,9 @@ class Fit(Findings):
         if not inside.any():
             nothing = replace(part.columns, weights=np.zeros(1))
             part = replace(part, columns=nothing, seen=replace(part.seen, weights=np.zeros(1)))
-        return self.summary.appraiser.part(score(self.model, part).sums, self.loss, chosen)
+        return self.summary.appraiser.part(
+            score(self.model, part).sums.settled(), self.loss, chosen
+        )
 
     def _set_apart(self, inside: Mask, usable: Mask) -> bool:
         def scores() -> Iterator[Floats]:

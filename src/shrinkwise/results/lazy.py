@@ -50,7 +50,7 @@ class LazyFit(Findings):
                 "With a lazy frame, give the rows as the name of a column of true and false."
             )
         sums = marked(self.frame, self.rows, rows).total(partial(plain_sums, self.model))
-        return self.summary.appraiser.part(sums, self.loss, chosen)
+        return self.summary.appraiser.part(sums.settled(), self.loss, chosen)
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The input's columns, then shrunk, sd, lower, upper and lfsr, as a lazy frame."""

@@ -11,7 +11,7 @@ from shrinkwise.engine.notes import census_notes
 from shrinkwise.engine.training import Trained
 from shrinkwise.loss import Loss
 from shrinkwise.loss.appraisal import Appraiser
-from shrinkwise.loss.slices import SlicedSums
+from shrinkwise.loss.slices import SlicedSums, Slices
 from shrinkwise.methods.base import Prior
 
 UNEVEN = 4  # Quarters are shown where the noisiest has this many times the se of the most precise.
@@ -72,23 +72,24 @@ class Summary:
 
     @classmethod
     def of(cls, trained: Trained, sums: SlicedSums) -> "Summary":
-        model, appraiser = trained.model, appraiser_for(trained, sums)
+        model, sums = trained.model, sums.settled()
+        appraiser = appraiser_for(trained, sums)
         loss, total = appraiser.whole(sums), sums.total
-
-        def portion(name: str, *quarters: int) -> Portion | None:
-            part = sums.only(k for k in sums if model.slices.quarter(k) in quarters)
-            if not (part and (both := part.total).weight):
-                return None
-            return Portion(name, round(both.rows), both.weight, appraiser.part(part, loss, False))
-
         usual, bands = Portion("all", round(total.rows), total.weight, loss), list[Portion]()
-        if total.rows >= FEWEST_QUARTERED and len(sums) > 1:
-            bands = [p for k, name in enumerate(QUARTERS) if (p := portion(f"{name} quarter", k))]
-            raws = [band.typical(band.loss.raw) for band in bands]
-            if max(raws) > UNEVEN * min(raws) or len({band.loss.refuted for band in bands}) > 1:
-                usual = portion("middle half", 1, 2) or max(bands, key=lambda band: band.rows)
-            else:
-                bands = []
+        partly = bool(
+            (found := appraiser.refutation) and found.places and sums.keys() - found.places
+        )
+        if total.rows >= FEWEST_QUARTERED and (quarters := _quarters(sums, model.slices, partly)):
+
+            def portion(name: str, part: SlicedSums) -> Portion:
+                both = part.total
+                return Portion(
+                    name, round(both.rows), both.weight, appraiser.part(part, loss, False)
+                )
+
+            bands = [portion(f"{QUARTERS[k]} quarter", part) for k, part in quarters.items()]
+            middle = quarters.get(1, SlicedSums()) + quarters.get(2, SlicedSums())
+            usual = portion("middle half", middle) if middle else max(bands, key=lambda b: b.rows)
         findings = () if appraiser.refutation is None else (appraiser.refutation.finding,)
         return cls(
             method=model.method + " (saved)" * model.frozen,
@@ -184,6 +185,22 @@ class Summary:
             "log_likelihood": None if math.isnan(self.log_likelihood) else self.log_likelihood,
             "notes": list(self.notes),
         }
+
+
+def _quarters(sums: SlicedSums, slices: Slices, partly_refuted: bool) -> dict[int, SlicedSums]:
+    """Those that have rows; none if they are alike in their errors and in being sound."""
+    weighed = [place for place in sums if sums[place].weight]
+    quarters = {k: sums.only(p for p in weighed if slices.quarter(p) == k) for k in range(4)}
+    quarters = {k: part for k, part in quarters.items() if part}
+    noise = [
+        sum(s.raw for s in q.values()) / sum(s.weight for s in q.values())
+        for q in quarters.values()
+    ]
+    return (
+        quarters
+        if len(noise) > 1 and (partly_refuted or max(noise) > UNEVEN**2 * min(noise))
+        else {}
+    )
 
 
 def _percent(share: float) -> str:

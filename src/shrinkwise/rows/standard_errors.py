@@ -42,6 +42,8 @@ def read_estimates(
 
 def _without_dust(se: Floats) -> Floats:
     """An se that is only the rounding error of a difference stands for 0."""
+    if se.min() > DUST * se.max():
+        return se
     known = se[(se > 0) & (se < np.inf)]
     if not len(known) or known.min() > DUST * known.max():
         return se

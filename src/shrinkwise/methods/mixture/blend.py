@@ -97,6 +97,10 @@ class Blend(Rule):
             return self
         return replace(self, tables=tuple(Tabulated.of(p, sample.points) for p in self.priors))
 
+    @property
+    def shrinks(self) -> bool:
+        return any(prior.family.pinned < len(prior.mass) for prior in self.priors)
+
     def in_full(self) -> "Blend":
         return replace(self, tables=())
 
