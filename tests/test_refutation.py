@@ -96,3 +96,14 @@ def test_a_slice_of_the_random_search(monkeypatch):
     from search import fault_in
 
     assert [(seed, fault) for seed in range(5000, 5048) if (fault := fault_in(seed, 2500))] == []
+
+
+def test_spikes_finer_than_the_lattice_make_no_trend_in_size():
+    rng = np.random.default_rng(3)
+    trials = np.ceil(np.exp(rng.normal(9, 3, 2500)))
+    theta = rng.choice([0, 0, 0.0025, 0.9975], len(trials))
+    theta[:100] = rng.random(100)
+    successes = rng.binomial(trials.astype(int), theta)
+    fit = sw.shrink_rates(successes, trials)
+    assert "with the number of trials" not in fit.prior.description
+    assert np.median(np.abs(fit.estimate - theta)[trials < 100]) < 0.01

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkwise.core import constants
+from shrinkwise.core.arrays import weighted_quantile
 from shrinkwise.methods.base import Sample
 from shrinkwise.methods.beta_gamma import flat_candidates
 from shrinkwise.methods.mixture.blend import TREND_IN_DOUBT, Candidate, best_of, size_trends
 from shrinkwise.methods.mixture.bounded import RateFitter
 from shrinkwise.methods.mixture.occam import charged, edge_charge
+from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.solver import gains_from
 from shrinkwise.methods.mixture.terms import Term
 
@@ -20,6 +22,10 @@ from shrinkwise.methods.mixture.terms import Term
 # Less than that is worth a few thousandths of the raw error at most.
 TRIFLE, FINE_TRIFLE = 1e-4, 8e-4
 COARSE = 0.3
+SMALL_SHARE, BEYOND_CHANCE = (
+    0.25,
+    5.0,
+)  # A true model trails by that much once in 150 tables at most.
 NEARLY_SYMMETRIC_SD = 0.2  # A narrower beta or gamma is already about normal on the link scale.
 
 
@@ -84,5 +90,22 @@ def _trends(
             found = charged(
                 fitter.lattice(fineness, trend, solution.values), weight + extra, fitter
             )
-            yield found
-            bar = max(bar, found.evidence - TREND_IN_DOUBT)
+            if not _fails_small_rows(found, lattice, fitter.sample):
+                yield found
+                bar = max(bar, found.evidence - TREND_IN_DOUBT)
+
+
+def _fails_small_rows(trended: Candidate, flat: Candidate, sample: Sample) -> bool:
+    """A true trend explains every band of rows better, and not only the largest.
+
+    Those can show spikes finer than the lattice, and bend a trend to move atoms on to them.
+    """
+    points = sample.points
+    assert points.log_size is not None
+    small = points.log_size <= weighted_quantile(points.log_size, points.weight, SMALL_SHARE)
+    chunks = list(points.take(np.flatnonzero(small)).chunks(1 << 9))
+    with_trend, without = (
+        sum(chunk.weight @ prior.log_marginal(chunk) for chunk in chunks)
+        for prior in (MixturePrior.of(trended.solution), MixturePrior.of(flat.solution))
+    )
+    return bool(without - with_trend > BEYOND_CHANCE)
