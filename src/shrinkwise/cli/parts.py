@@ -24,6 +24,8 @@ class Part:
     rows: Indices
     names: pl.DataFrame
     answers: Answers
+    #: What is printed of it, if that has been written already.
+    words: str = ""
 
     @property
     def summary(self) -> Summary:
@@ -35,7 +37,7 @@ class Part:
         return None if self.fit.inputs.frame is None else self.fit.inputs.frame.to_native()
 
     def with_notes(self, notes: list[str]) -> "Part":
-        return replace(self, fit=self.fit.with_notes(notes))
+        return replace(self, fit=self.fit.with_notes(notes), words="") if notes else self
 
     def listing(self, level: float) -> list[str]:
         fit, (rows, caption) = self.fit, leading_rows(self.fit, 20, 10)
@@ -52,7 +54,7 @@ class JointPart:
     fit: Any = None
     rows: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     answers: Answers = field(default_factory=Answers)
-    names = units = None
+    names = units = words = None
 
     def with_notes(self, notes: list[str]) -> "JointPart":
         return replace(self, summary=replace(self.summary, notes=(*self.summary.notes, *notes)))
@@ -65,6 +67,8 @@ AnyPart = Part | JointPart
 
 
 def part_in_words(part: AnyPart, level: float) -> str:
+    if part.words:
+        return part.words
     asked = ["What you asked", *paragraphs(part.answers.sentences)] * bool(part.answers.sentences)
     tables = [f"\n{table.text()}" for table in part.answers.tables]
     return "\n".join([part.summary.text(level, as_options), *asked, *tables, *part.listing(level)])

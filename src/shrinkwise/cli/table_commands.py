@@ -1,9 +1,9 @@
 """`shrinkwise shrink` and `apply`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
 from cyclopts import Parameter
@@ -11,13 +11,15 @@ from cyclopts import Parameter
 from shrinkwise.cli.arguments import Assignment
 from shrinkwise.cli.batchwise import Options, Order, obstacles, run_streamed
 from shrinkwise.cli.outputs import Outputs
-from shrinkwise.cli.parts import AnyPart, JointPart, Part
+from shrinkwise.cli.parts import AnyPart, JointPart, Part, part_in_words
 from shrinkwise.cli.portions import correlation_option, gathered, levels, take
 from shrinkwise.cli.progress import busy
 from shrinkwise.cli.questions import Questions
 from shrinkwise.cli.roles import Source
 from shrinkwise.cli.sections import LARGE, MODEL
+from shrinkwise.core.arrays import Indices
 from shrinkwise.core.errors import InputError, among, cannot_stream
+from shrinkwise.core.processes import in_processes
 from shrinkwise.files.folders import several_files
 from shrinkwise.files.opening import STANDARD_STREAM
 from shrinkwise.files.table import Table
@@ -170,7 +172,7 @@ def _run(
     with busy("Shrinking", size > QUICK_BYTES and outputs.output != STANDARD_STREAM):
         table = Table.whole(files, roles.uses(labels=[questions.select]), roles.preferences)
         roles = roles.with_scale(table, scale)
-        parts = list(_parts(table, roles, options, questions, outputs.level))
+        parts = _parts(table, roles, order)
         saved = order.saved({p.level: p.fit.saved for p in parts}) if outputs.save else None
         parts = outputs.write(parts, table, source.by, saved, order.title, questions.seed)
     outputs.show(parts, source.by)
@@ -183,26 +185,44 @@ def _fit(roles: Assignment, arguments: dict[str, Any], options: dict[str, Any]) 
     return roles.source.verb(**arguments, **options)
 
 
-def _parts(
-    table: Table, roles: Assignment, options: Options, questions: Questions, coverage: float
-) -> Iterator[AnyPart]:
-    arguments, by = roles.arguments(table), roles.source.by
-    marked = None if questions.select is None else table.labels(questions.select)
-    all_names, said = table.names(besides=by), [*roles.said, *table.convention.said]
+def _parts(table: Table, roles: Assignment, order: Order) -> list[AnyPart]:
+    arguments, by, select = roles.arguments(table), roles.source.by, order.questions.select
+    marked, names = None if select is None else table.labels(select), table.names(besides=by)
+    said, portions = [*roles.said, *table.convention.said], list[_Portion]()
     for level, rows in levels(table, by).items():
         with among(level, bool(by)):
-            if roles.has_several:
-                tables = gathered(take(arguments, rows), said)
-                given = correlation_option(roles, rows) | options(level)
-                joint = jointly.fit_gathered(tables, **given)
-                yield JointPart(
-                    level, joint.summary, joint, rows, questions.answer_for_several(joint, coverage)
-                )
-                continue
-            fit = _fit(roles, take(arguments, rows), options(level)).with_reading(said)
-            names = pl.DataFrame({column.name: take(column, rows) for column in all_names})
-            if fit.inputs.frame is not None:  # One row a unit.
-                names = fit.inputs.frame.to_native()[:, :1]
-            answers = questions.answer(fit, names, take(marked, rows), coverage)
-            yield Part(level, fit, rows, names, answers)
-        said = []
+            options = correlation_option(roles, rows) | order.options(level)
+        own = (
+            take(arguments, rows),
+            names[rows] if by and names.width else names,
+            take(marked, rows),
+        )
+        portions.append(_Portion(level, rows, options, *own, said * (not portions)))
+    return in_processes(partial(_part, roles, order.questions, order.outputs), portions)
+
+
+class _Portion(NamedTuple):
+    """What one level of --by is fitted from."""
+
+    level: str | None
+    rows: Indices
+    options: dict[str, Any]
+    arguments: dict[str, Any]
+    names: pl.DataFrame
+    marked: pl.Series | None
+    said: list[str]
+
+
+def _part(roles: Assignment, questions: Questions, outputs: Outputs, portion: _Portion) -> AnyPart:
+    (level, rows, options, arguments, names, marked, said), coverage = portion, outputs.level
+    with among(level, bool(roles.source.by)):
+        if roles.has_several:
+            joint = jointly.fit_gathered(gathered(dict(arguments), said), **options)
+            answers = questions.answer_for_several(joint, coverage)
+            return JointPart(level, joint.summary, joint, rows, answers)
+        fit = _fit(roles, arguments, options).with_reading(said)
+        fit = fit.worked_out(coverage) if outputs.output else fit
+        if fit.inputs.frame is not None:  # One row a unit.
+            names = fit.inputs.frame.to_native()[:, :1]
+        part = Part(level, fit, rows, names, questions.answer(fit, names, marked, coverage))
+        return part if outputs.json else replace(part, words=part_in_words(part, coverage))

@@ -2,23 +2,31 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+T = TypeVar("T")
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+
+# glibc returns freed memory to the system once that exceeds twice the largest array freed so far.
+# Until a large one has gone, every kernel is paged in anew, which slows a small fit by a third.
+np.empty(1 << 20)
 
 
 class PerRow:
     """Base of dataclasses whose array fields hold one value a row, along their last axis."""
 
     def take(self: Any, index: slice | Mask | Indices) -> Any:
-        fields = [(k, v) for k, v in vars(self).items() if isinstance(v, np.ndarray)]
-        arrays = {k: v[index] if v.ndim == 1 else v[..., index] for k, v in fields}
-        return dataclasses.replace(self, **arrays)
+        arrays = {
+            k: v[index] if v.ndim == 1 else v[..., index]
+            for k, v in vars(self).items()
+            if isinstance(v, np.ndarray)
+        }
+        return _made(type(self), vars(self) | arrays)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -33,7 +41,14 @@ class Additive:
     """Base of dataclasses of sums, which merge across blocks of rows."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(**{k: v + getattr(other, k) for k, v in vars(self).items()})
+        return _made(type(self), {k: v + getattr(other, k) for k, v in vars(self).items()})
+
+
+def _made(kind: type[T], fields: dict[str, Any]) -> T:
+    """A frozen dataclass's own constructor is slow enough to show in the fit of a small table."""
+    made = object.__new__(kind)
+    vars(made).update(fields)
+    return made
 
 
 def column_dots(a: Floats, b: Floats) -> Floats:

@@ -9,7 +9,9 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices, PerRow
 
-QUANTILE_TOLERANCE = 1e-10  # Of the row's sd.
+LAST_STEP = (
+    3e-4  # Of the row's sd, and in probits. A Newton step of size h leaves an error of about h².
+)
 MAX_STEPS = 200
 
 
@@ -88,33 +90,36 @@ class Law(PerRow, ABC):
 
 def solve_probit(
     probit_and_slope: Callable[[Floats, Indices], tuple[Floats, Floats]],
-    target: float,
+    target: Any,
     start: Floats,
     bracket: tuple[Floats, Floats],
     sd: Floats,
     todo: Indices,
+    last_step: float = LAST_STEP,
 ) -> Floats:
     """Where Φ⁻¹(P(θ ≤ value)) is `target`, by Newton's method inside a bracket that shrinks."""
-    result, (low, high) = start, bracket
-    moved = high - low
+    result, moved = start.copy(), bracket[1] - bracket[0]
+    state = np.array([start, *bracket, moved, target + 0 * sd, last_step * sd])[:, todo]
     for _ in range(MAX_STEPS):
         if not len(todo):
             break
-        value = result[todo]
+        value, low, high, moved, aim, enough = state
         probit, slope = probit_and_slope(value, todo)
-        low[todo] = below = np.where(probit < target, value, low[todo])
-        high[todo] = above = np.where(probit >= target, value, high[todo])
-        with np.errstate(all="ignore"):
-            newton = value - (probit - target) / slope
-        safe = (newton >= below) & (newton <= above) & (2 * abs(newton - value) <= moved[todo])
-        result[todo] = np.where(safe, newton, (below + above) / 2)
-        moved[todo] = np.abs(result[todo] - value)
-        # A Newton step of size h leaves an error of about h².
-        needed = np.where(safe, np.sqrt(QUANTILE_TOLERANCE), QUANTILE_TOLERANCE)
-        todo = todo[moved[todo] > needed * sd[todo]]
+        under = probit < aim
+        np.copyto(low, value, where=under)
+        np.copyto(high, value, where=~under)
+        miss = aim - probit
+        step = miss / np.maximum(slope, 1e-150)
+        newton = value + step
+        safe = (newton >= low) & (newton <= high) & (2 * np.abs(step) <= moved)
+        result[todo] = following = np.where(safe, newton, (low + high) / 2)
+        state[3], state[0] = np.abs(following - value), following
+        near = safe & (np.abs(miss) < last_step) & (moved <= enough)
+        if not (going := ~near & (high - low > last_step * enough)).all():
+            todo, state = todo[going], state[:, going]
     return result
 
 
-def cantelli(mean: Floats, sd: Floats, p: float) -> tuple[Floats, Floats]:
+def cantelli(mean: Any, sd: Any, p: Any) -> tuple[Floats, Floats]:
     """Cantelli's inequality brackets any quantile by the mean and sd."""
     return mean - sd * np.sqrt((1 - p) / p), mean + sd * np.sqrt(p / (1 - p))

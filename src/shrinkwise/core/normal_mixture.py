@@ -1,17 +1,17 @@
 """Each row's posterior as a mixture of normals: its probabilities, quantiles and draws."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shrinkwise.core.arrays import Floats, Indices, Mask, column_dots
-from shrinkwise.core.laws import Law, cantelli, solve_probit
+from shrinkwise.core.arrays import Floats, Mask, column_dots
+from shrinkwise.core.laws import Law
+from shrinkwise.core.normal_quantiles import standard_quantiles
+from shrinkwise.core.runs import Runs
 
-FAR_SDS = 5.7  # Beyond this, Φ is within 10⁻⁸ of 0 or 1.
 NEGLIGIBLE = 1e-6  # A weight, as a share of the tail that is sought.
 
 
@@ -67,17 +67,21 @@ class NormalMixture(Law):
         weights = np.where(rows, np.eye(len(self.weights), 1), self.weights)
         return NormalMixture(weights, np.where(rows, values, self.means), self.sds * ~rows)
 
-    def merged(self, runs: Indices, size: int) -> "NormalMixture":
-        """Its components come in runs of `size`. Each of these `runs` becomes one normal."""
-        parts = [v.reshape(-1, size, v.shape[1]) for v in (self.weights, self.means, self.sds)]
-        weights, means, sds = (part[runs] for part in parts)
-        total = weights.sum(axis=1) + 1e-300
-        mean = np.einsum("kji,kji->ki", weights, means) / total
-        sds *= sds
-        sds += (means - mean[:, None]) ** 2
-        single = total, mean, np.sqrt(np.einsum("kji,kji->ki", weights, sds) / total)
-        others = (np.delete(part, runs, axis=0).reshape(-1, part.shape[2]) for part in parts)
-        return NormalMixture(*map(np.vstack, zip(single, others, strict=True)))
+    @classmethod
+    def merged(
+        cls, runs: Runs, weights: Floats, means: Floats, variances: Floats, extra: Any
+    ) -> "NormalMixture":
+        """With one normal for each run of these components, and `extra` variance in each."""
+        if runs.tied:
+            total = runs.sums(weights) + 1e-300
+            mean = runs.sums(weights * means) / total
+            means -= runs.repeated(mean)
+            means *= means
+            means += variances
+            means *= weights
+            weights, means, variances = total, mean, runs.sums(means) / total
+        variances += extra
+        return cls(weights, means, np.sqrt(variances, out=variances))
 
     def quantile(self, p: float) -> Floats:
         return self.quantiles([p])[0]
@@ -86,57 +90,26 @@ class NormalMixture(Law):
         if len(self.weights) == 1:
             return self.means + ndtri(levels)[:, None] * self.sds
         mean, variance = self.moments()
-        probit = _Probit(self, NEGLIGIBLE * min(min(levels), 1 - max(levels)))
-        points = np.flatnonzero(~self.sds.any(axis=1))
-        return np.array(
-            [self._solved(p, mean, np.sqrt(variance), copy(probit), points) for p in levels]
-        )
-
-    def _solved(
-        self, p: float, mean: Floats, sd: Floats, probit: "_Probit", points: Indices
-    ) -> Floats:
-        target, todo = ndtri(p), np.flatnonzero(sd > 0)
-        result = mean + target * sd
-        for k in points:
-            upto = self.at_most(self.means[k])
-            on_atom = (upto >= p) & (1 - self.at_least(self.means[k]) <= p)
-            result[on_atom] = self.means[k, on_atom]
-            todo = todo[~on_atom[todo]]
-        return solve_probit(probit, target, result, cantelli(mean, sd, p), sd, todo)
-
-
-class _Probit:
-    """Φ⁻¹(P(θ ≤ value)) and its derivative, for a set of rows that only ever shrinks.
-
-    It keeps a flat list of their components with more than the `least` weight.
-    """
-
-    def __init__(self, law: NormalMixture, least: float) -> None:
-        places, self.rows = np.flatnonzero(law.weights > least), np.arange(law.weights.shape[1])
-        self.mass, self.mean, sd = (v.ravel()[places] for v in (law.weights, law.means, law.sds))
-        self.row, self.sharpness = places % len(self.rows), 1 / np.maximum(sd, 1e-140)
-
-    def __call__(self, value: Floats, rows: Indices) -> tuple[Floats, Floats]:
-        if 3 * len(rows) < 2 * len(self.rows):
-            place = np.full(len(self.rows), -1)
-            place[np.searchsorted(self.rows, rows)] = np.arange(len(rows))
-            kept = np.flatnonzero((row := place[self.row]) >= 0)
-            self.mass, self.mean, self.sharpness = (
-                self.mass[kept],
-                self.mean[kept],
-                self.sharpness[kept],
-            )
-            self.rows, self.row = rows, row[kept]
-        asked, values = np.searchsorted(self.rows, rows), np.full(len(self.rows), -1e150)
-        values[asked] = value
-        z = (values[self.row] - self.mean) * self.sharpness
-        # Most of a lattice's narrow components lie wholly to one side, and Φ is the costly part.
-        share, near = self.mass * (z >= 0), np.flatnonzero(np.abs(z) < FAR_SDS)
-        mass, z = self.mass[near], z[near]
-        share[near] = mass * ndtr(z)
-        below = np.bincount(self.row, share, len(values))[asked]
-        density = np.bincount(
-            self.row[near], mass * self.sharpness[near] * np.exp(-0.5 * z * z), len(values)
-        )
-        probit = ndtri(np.clip(below, 1e-200, 1 - 1e-16))
-        return probit, density[asked] * np.exp(probit**2 / 2)
+        sd, size = np.sqrt(variance), len(mean)
+        p = np.repeat(levels, size)
+        todo, on_atoms = np.tile(sd > 0, len(levels)), []
+        for k in np.flatnonzero(~self.sds.any(axis=1)):
+            place, by_level = self.means[k], p.reshape(-1, size)
+            inside = (self.at_most(place) >= by_level) & (1 - self.at_least(place) <= by_level)
+            on_atoms.append((inside, place))
+            todo &= ~inside.ravel()
+        unit = np.where(sd > 0, sd, 1)
+        # Rows that lie near each other leave most of a lattice's components out.
+        counts = self.weights > NEGLIGIBLE * min(min(levels), 1 - max(levels))
+        used = counts.any(axis=1) | (not todo.any())
+        weights, means, sds = (v[used] for v in (self.weights, self.means, self.sds))
+        weights *= counts[used]
+        means -= mean
+        sds += 1e-12 * unit
+        means /= unit
+        standard = weights, means, np.divide(unit, sds, out=sds)
+        scores = standard_quantiles(*standard, p, np.flatnonzero(todo))
+        result = mean + sd * scores.reshape(-1, size)
+        for inside, place in on_atoms:
+            np.copyto(result, place, where=inside)
+        return result

@@ -8,7 +8,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from shrinkwise.core.arrays import Floats
 
 T = TypeVar("T")
 MAX_THREADS = 8
@@ -26,20 +29,23 @@ class _SerialBlas:
         self._lock, self._inside = threading.Lock(), 0
 
     @cached_property
-    def _pools(self) -> ThreadpoolController:
-        return ThreadpoolController()
+    def _pools(self) -> list[Any]:
+        return ThreadpoolController().select(user_api="blas").lib_controllers
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit = self._pools.limit(limits=1, user_api="blas")
+                self._before = [(pool, pool.get_num_threads()) for pool in self._pools]
+                for pool in self._pools:
+                    pool.set_num_threads(1)
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limit.restore_original_limits()
+                for pool, threads in self._before:
+                    pool.set_num_threads(threads)
 
 
 serial_blas = _SerialBlas()
@@ -54,6 +60,22 @@ def in_threads(work: Callable[[Any], T], items: Sequence[Any], worth_it: bool = 
         return [work(item) for item in items]
     with serial_blas, ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS), _OURS) as pool:
         return list(pool.map(work, items))
+
+
+def side_by_side(work: Callable[[slice], Floats], rows: int, step: int) -> Floats:
+    """The results of `work` on runs of rows, as one array (quantities, rows).
+
+    Each thread writes its own part, since touching fresh memory is much of the time.
+    """
+    if rows <= step:
+        return work(slice(0, rows))
+    result = np.empty((len(work(slice(0, 1))), rows))
+
+    def fill(start: int) -> None:
+        result[:, start : start + step] = work(slice(start, start + step))
+
+    in_threads(fill, range(0, rows, step))
+    return result
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:

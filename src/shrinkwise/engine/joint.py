@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.common_error import Shared
 from shrinkwise.core.errors import tail_probability
 from shrinkwise.core.laws import Law
-from shrinkwise.core.threads import in_threads
+from shrinkwise.core.threads import side_by_side
 from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
+from shrinkwise.likelihoods.charted import alike_together
 from shrinkwise.rows.source import BLOCK_ROWS
 
 ROWS_AT_ONCE = 512
@@ -65,16 +66,26 @@ class Joint:
     def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
         """An answer for each row, along the last axis. Equal rows are worked out once."""
         kinds = self.model.likelihood.distinct(self.placed.seen, rows)
-        step = max(ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 4)
-        parts = chunks(rows if kinds is None else rows[kinds[0]], step)
-        answers = np.concatenate(in_threads(lambda part: question(self.law(part)), parts), -1)
+        step = max(2 * ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 8)
+        asked = rows if kinds is None else rows[kinds[0]]
+        x, se = self.placed.seen.x[asked], self.placed.seen.se[asked]
+        answers = alike_together(lambda some: question(self.law(asked[some])), x, se, step)
         return answers if kinds is None else answers[..., kinds[1]]
 
     def quantiles(self, levels: list[float], rows: Indices) -> Floats:
         return self._looked_up(Quantiles(tuple(levels)), lambda law: law.quantiles(levels), rows)
 
+    @cached_property
+    def _intervals(self) -> dict[float, tuple[Floats, Floats]]:
+        return {}
+
+    def keep_interval(self, level: float) -> None:
+        self._intervals[level] = self.interval(level, np.arange(len(self.estimate)))
+
     def interval(self, level: float, rows: Indices) -> tuple[Floats, Floats]:
         tail = tail_probability(level)
+        if kept := self._intervals.get(level):
+            return kept[0][rows], kept[1][rows]
         ends = self._looked_up(
             Quantiles((tail, 1 - tail), ends=True), lambda law: law.interval(tail), rows
         )
@@ -102,8 +113,9 @@ class Joint:
         if tables is None or (len(rows) < FEW_ROWS and question not in tables.built):
             return self.ask(exactly, rows)
         tables.prepare(question)
-        work = partial(self._look_up, tables, question)
-        result = np.hstack(in_threads(work, chunks(rows, BLOCK_ROWS)))
+        result = side_by_side(
+            lambda some: self._look_up(tables, question, rows[some]), len(rows), BLOCK_ROWS
+        )
         if len(rest := np.flatnonzero(np.isnan(result[0]))):
             result[:, rest] = self.ask(exactly, rows[rest])
         return result

@@ -6,16 +6,15 @@ from functools import partial
 import numpy as np
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.threads import in_threads
+from shrinkwise.core.threads import side_by_side
 from shrinkwise.engine.interpolated import NullAndSides
 from shrinkwise.engine.joint import FEW_ROWS, Joint
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.training import train
-from shrinkwise.likelihoods.charted import in_chunks
 from shrinkwise.methods.null_favoured import NullFavoured
 from shrinkwise.rows.census import Census
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.source import MemoryRows, Rows
+from shrinkwise.rows.source import BLOCK_ROWS, Rows
 
 
 @dataclass(frozen=True)
@@ -48,28 +47,37 @@ def signs_of(joint: Joint, judge: Model | None) -> Sides:
     if judge is None:
         below, above = joint.tails(reference, np.arange(len(columns)))
         return Sides(np.minimum(below, above), np.clip(below + above - 1, 0, 1), above > below)
-    null, below, above = _null_and_sides(judge, columns, NullAndSides(reference))
-    # The side is the estimate's, so that no discovery contradicts it.
-    side = joint.estimate > reference
-    lfsr = np.minimum(null + np.where(side, below, above), 1)
-    at_reference = 1.0 * (columns.x == reference)
-    lfsr, null = np.where(columns.exact, at_reference, [lfsr, null])
-    return Sides(lfsr, null, side)
+    question, side = NullAndSides(reference), joint.estimate > reference
+    tabulated = judge.tables is not None and (
+        len(columns) >= FEW_ROWS or question in judge.tables.built
+    )
+    if judge.tables and tabulated:
+        judge.tables.prepare(question)
+
+    def of_block(rows: slice) -> Floats:
+        part = columns.take(rows)
+        null, below, above = (_looked_up if tabulated else _in_full)(judge, part, question)
+        # The side is the estimate's, so that no discovery contradicts it.
+        found = np.array([np.minimum(null + np.where(side[rows], below, above), 1), null])
+        return np.where(part.exact, part.x == reference, found) if part.exact.any() else found
+
+    lfsr, lfdr = side_by_side(of_block, len(columns), BLOCK_ROWS if tabulated else len(columns))
+    return Sides(lfsr, lfdr, side)
 
 
-def _null_and_sides(judge: Model, columns: Columns, question: NullAndSides) -> Floats:
-    exactly, tables = partial(question.apart, judge.rule, judge.likelihood), judge.tables
-    if tables is None or (len(columns) < FEW_ROWS and question not in tables.built):
-        kinds = judge.likelihood.distinct(columns)
-        block = judge.standardise(columns if kinds is None else columns.take(kinds[0]))
-        found = np.hstack(in_threads(exactly, list(block.chunks(judge.rule.rows_at_once))))
-        return found if kinds is None else found[:, kinds[1]]
-    tables.prepare(question)
+def _in_full(judge: Model, columns: Columns, question: NullAndSides) -> Floats:
+    kinds = judge.likelihood.distinct(columns)
+    block = judge.standardise(columns if kinds is None else columns.take(kinds[0]))
+    exactly = partial(question.apart, judge.rule, judge.likelihood)
+    found = side_by_side(
+        lambda rows: exactly(block.take(rows)), len(block), judge.rule.rows_at_once
+    )
+    return found if kinds is None else found[:, kinds[1]]
 
-    def looked_up(part: Columns) -> Floats:
-        found = tables.look_up(question, block := judge.standardise(part))
-        if len(rest := np.flatnonzero(np.isnan(found[0]))):
-            found[:, rest] = in_chunks(exactly, block.take(rest))
-        return found
 
-    return np.hstack(MemoryRows(columns).map(looked_up))
+def _looked_up(judge: Model, columns: Columns, question: NullAndSides) -> Floats:
+    assert judge.tables is not None
+    found = judge.tables.look_up(question, judge.standardise(columns))
+    if len(rest := np.flatnonzero(np.isnan(found[0]))):
+        found[:, rest] = _in_full(judge, replace(columns, context=None).take(rest), question)
+    return found

@@ -17,8 +17,25 @@ EXACT_CHUNK = 1024
 FEWEST_ON_SHEET = 1500  # Rows.
 
 
+def alike_together(work: Callable[[Indices], Floats], x: Floats, se: Floats, most: int) -> Floats:
+    """`work` on chunks of rows that are alike, since those share the components that count."""
+    if len(x) <= most:
+        return work(np.arange(len(x)))
+    chunks = -(-len(x) // most)
+    bands = np.array_split(np.argsort(se, kind="stable"), round(chunks**0.5))
+    order = np.concatenate(
+        [band[np.argsort((-1) ** k * x[band], kind="stable")] for k, band in enumerate(bands)]
+    )
+    found = np.concatenate(in_threads(work, np.array_split(order, chunks)), -1)
+    result = np.empty_like(found)
+    result[..., order] = found
+    return result
+
+
 def in_chunks(function: RowFunction, block: Block) -> Floats:
-    return np.hstack(in_threads(function, list(block.chunks(EXACT_CHUNK))))
+    return alike_together(
+        lambda rows: function(block.take(rows)), block.x, block.log_se, EXACT_CHUNK
+    )
 
 
 @dataclass(frozen=True)

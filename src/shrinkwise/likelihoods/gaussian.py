@@ -36,6 +36,8 @@ LEAST_WIDENING, WIDENING_BEND = (
     0.1,
 )  # In se: what counts as none; where its axis turns to logs.
 
+_LOG_ROOT_TAU = np.log(2 * np.pi) / 2
+
 
 @dataclass(frozen=True)
 class Gaussian(Likelihood):
@@ -180,20 +182,18 @@ class NormalUpdate(Update):
 
     def __init__(self, block: Block, atoms: Atoms, noise: Floats) -> None:
         self.block, self.atoms, self.noise = block, atoms, noise
-        self.precision = np.add(atoms.variance, noise)
-        np.reciprocal(self.precision, out=self.precision)
-        residual = (block.x - atoms.center) - atoms.offset
+        total = np.add(atoms.variance, noise)
+        self.precision, residual = 1 / total, (block.x - atoms.center) - atoms.offset
         self.score = residual * self.precision
-        exponent = self.score * residual
-        exponent -= 2 * np.log(atoms.mass)[:, None]
+        exponent = np.multiply(self.score, residual, out=residual if len(residual) > 1 else None)
+        exponent += np.log(total, out=total)
+        if (atoms.mass != 1).any():
+            exponent -= 2 * np.log(atoms.mass)[:, None]
         least = exponent.min(axis=0)
         exponent -= least
         exponent *= -0.5
-        np.maximum(exponent, LEAST_LOG_DENSITY, out=exponent)
-        self.density = np.exp(exponent, out=exponent)
-        self.spare = np.sqrt(self.precision)
-        self.density *= self.spare
-        self.log_scale = -(least + np.log(2 * np.pi)) / 2
+        self.density = np.exp(exponent.clip(LEAST_LOG_DENSITY, 0, out=exponent), out=exponent)
+        self.spare, self.log_scale = total, -0.5 * least - _LOG_ROOT_TAU
 
     def derivatives(self, share: Floats, spread: bool) -> tuple[list[Floats], list[Floats]]:
         t, offset, weighted_precision = self.score, self.atoms.offset, share * self.precision
@@ -213,8 +213,7 @@ class NormalUpdate(Update):
 
     def respond(self, places: int) -> Response:
         """By Tweedie's formulas, in units of se². Arrays are reused, which halves the time."""
-        block, share = self.block, self.density
-        share /= share.sum(axis=0)
+        block, share = self.block, self._shares()
         noise, likely_noise = block.variance, self._likely_noise(share)
         mean_score = column_dots(share, self.score)
         gap = np.subtract(mean_score, self.score, out=self.score)
@@ -246,15 +245,32 @@ class NormalUpdate(Update):
         variance_by_mass = weighted @ counted - share @ (counted * second)
         return Response(posterior, noise, moved, by_place, variance_by_mass, variance_by_place)
 
+    def moves_by_mass(self) -> Floats:
+        share, pulls = self._shares(), self.noise * self.score
+        np.subtract(column_dots(share, pulls), pulls, out=pulls)
+        pulls *= share
+        return pulls
+
+    def _shares(self) -> Floats:
+        self.density *= 1 / self.density.sum(axis=0)
+        return self.density
+
     def law(self, blur: float, uncertainty: Uncertainty, point_mass: bool) -> NormalMixture:
         block, atoms = self.block, self.atoms
-        kept, weights = atoms.variance * self.precision, self.density / self.density.sum(axis=0)
+        kept, weights = atoms.variance * self.precision, self._shares()
         if point_mass:  # Its mean must come out exactly.
             means = kept * block.x + (1 - kept) * (atoms.center + atoms.offset)
         else:
-            means = block.x - self.noise * self.score
-        blurred: Any = blur * block.variance / (blur + block.variance)
-        variances = kept * self.noise + (1 - kept) ** 2 * blurred + uncertainty.of_estimates()
+            means = self.noise * self.score
+            np.subtract(block.x, means, out=means)
+        variances = kept * self.noise
+        if blur:
+            kept -= 1
+            kept *= kept
+            kept *= blur * block.variance / (blur + block.variance)
+            variances += kept
+        extra, runs = uncertainty.of_estimates(), uncertainty.look_alikes(len(weights))
+        law = NormalMixture.merged(runs, weights, means, variances, extra)
         if point_mass:
-            variances[~atoms.variance.any(axis=1)] = 0
-        return NormalMixture(weights, means, np.sqrt(variances))
+            law.sds[~atoms.variance[runs.starts].any(axis=1)] = 0
+        return law

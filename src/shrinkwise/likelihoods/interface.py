@@ -15,6 +15,7 @@ import numpy as np
 from shrinkwise.core.arrays import Floats, Indices, PerRow
 from shrinkwise.core.laws import Law
 from shrinkwise.core.posterior import Posterior
+from shrinkwise.core.runs import Runs
 from shrinkwise.rows.block import Block, Units
 from shrinkwise.rows.cells import Cells
 from shrinkwise.rows.census import Census
@@ -62,6 +63,8 @@ class Uncertainty(NamedTuple):
     of_estimates: Callable[[], Floats]
     #: The covariance of each row's centre and log spread, as an array (2, 2, rows).
     of_places: Callable[[], Floats]
+    #: Of so many components, those that the prior's blur leaves too alike to keep apart.
+    look_alikes: Callable[[int], Runs] = lambda size: Runs(np.arange(size), size)
 
 
 CERTAIN = Uncertainty(lambda: np.zeros(1), lambda: np.zeros((2, 2, 1)))
@@ -88,6 +91,11 @@ class Update(ABC):
     @abstractmethod
     def respond(self, places: int) -> Response:
         """With that many of the responses to the centre and the spread. It uses the update up."""
+
+    def moves_by_mass(self) -> Floats:
+        """Only the change in each estimate with each component's log mass."""
+        response = self.respond(0)
+        return response.scale * response.by_mass
 
     @abstractmethod
     def law(self, blur: float, uncertainty: Uncertainty, point_mass: bool) -> Law:

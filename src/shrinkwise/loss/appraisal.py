@@ -37,7 +37,7 @@ class Appraiser:
     def whole(self, sums: SlicedSums) -> Loss:
         # The prior was fitted to the refuted rows too, so it cannot be trusted for the others.
         loss = self._loss(sums, self.trust * (self.refutation is None))
-        if not loss.refuted and any(map(views.disagree, sums.alike())):
+        if not loss.refuted and any(map(views.disagree, sums.alike)):
             return replace(loss, notes=(DISAGREEING,))
         return loss
 
@@ -59,7 +59,7 @@ class Appraiser:
         """With no `trust` at all, the rows are taken as chosen by their values."""
         refuted, scale, total = self._refuted(sums), self.unit**2, sums.total
         sound = sums.only(sums.keys() - refuted)
-        seen = [self._view(alike, trust) for alike in sound.alike()]
+        seen = [self._view(alike, trust) for alike in sound.alike]
         estimate, bands = sum(view.estimate for view in seen), [v.band.scaled(scale) for v in seen]
         ceilings, floors = [], []
         if len(seen) > 1:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -47,11 +47,11 @@ class Slices:
 
     def quarter(self, place: int) -> int:
         """From 0, the most precise, to 3."""
-        return int(np.sum(self.quartiles <= self.cuts[place - 1])) if place else 0
+        return int(self.quartiles.searchsorted(self.cuts[place - 1], "right")) if place else 0
 
 
 class SlicedSums(dict[int, LossSums]):
-    """The sums of each slice that has rows. They merge across blocks."""
+    """The sums of each slice that has rows. They merge across blocks, and are never changed."""
 
     @classmethod
     def of(
@@ -69,9 +69,10 @@ class SlicedSums(dict[int, LossSums]):
         return SlicedSums(self | {k: self[k] + v if k in self else v for k, v in other.items()})
 
     def only(self, places: Iterable[int]) -> "SlicedSums":
-        return SlicedSums({place: self[place] for place in places if place in self})
+        kept = {place: self[place] for place in places if place in self}
+        return self if len(kept) == len(self) else SlicedSums(kept)
 
-    @property
+    @cached_property
     def total(self) -> LossSums:
         return reduce(operator.add, (self[place] for place in sorted(self)))
 
@@ -86,6 +87,7 @@ class SlicedSums(dict[int, LossSums]):
         total = self.total.posterior or 1
         return SlicedSums({k: v.with_pairs(pairs, v.posterior / total) for k, v in self.items()})
 
+    @cached_property
     def alike(self) -> list[LossSums]:
         """Neighbouring slices merged, from the most precise, while no few rows hold their noise."""
         merged: list[LossSums] = []

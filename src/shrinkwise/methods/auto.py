@@ -15,6 +15,7 @@ from shrinkwise.methods.for_counts import count_candidates
 from shrinkwise.methods.mixture.blend import SE_REACH, TREND_IN_DOUBT, Blend, Candidate, size_trends
 from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.occam import charged, ladder_weight
+from shrinkwise.methods.mixture.prior import MixturePrior
 from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
 from shrinkwise.rows.block import Block
 
@@ -46,7 +47,7 @@ class Auto(Method):
         blend = replace(Blend.of(candidates, sample), favours_null=True)
         if counts:  # Counts bring their own size.
             return replace(blend, trust=1.0, warnings=tuple(warnings))
-        dependence, trend = _dependence_on_se(blend, sample.points)
+        dependence, trend = _dependence_on_se(blend, candidates, sample.points)
         trust = float(
             expit((constants.DEPENDENCE_HALF_TRUSTED - dependence) / constants.DEPENDENCE_SOFTNESS)
         )
@@ -77,7 +78,7 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
     yield from symmetric
     yield charged(fitter.lattice(1), 0, fitter)
     if np.ptp(sample.points.log_se) > 1e-9:
-        by_se = fitter.ladder(2, False, [ladder.values], BY_SE)
+        by_se = fitter.ladder(2, False, [ladder.values], BY_SE, ladder)
         yield Candidate(by_se, by_ladder + constants.BY_SE_WEIGHT)
     for trend, weight in size_trends(sample):
         normal = fitter.conjugate(trend, normal.values)
@@ -91,13 +92,18 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
             yield charged(fitter.lattice(1, trend, ladder.values), weight, fitter)
 
 
-def _dependence_on_se(blend: Blend, points: Block) -> tuple[float, Floats]:
+def _dependence_on_se(
+    blend: Blend, candidates: list[Candidate], points: Block
+) -> tuple[float, Floats]:
     """The score test for a centre that follows a line or a curve in log se, and that curve."""
 
-    def scores(some: Block) -> Floats:
-        return blend.shares @ np.array([prior.center_score(some) for prior in blend.priors])
+    def scores(prior: MixturePrior) -> Floats:
+        at_hand = (c.solution.kernel for c in candidates if c.solution.weights is prior.weights)
+        if kernel := next(at_hand):
+            return prior.center_score(points, kernel)
+        return np.hstack(in_threads(prior.center_score, [*points.chunks(prior.rows_at_once)]))
 
-    score = np.hstack(in_threads(scores, list(points.chunks(2 * blend.rows_at_once))))
+    score = blend.shares @ np.array([scores(prior) for prior in blend.priors])
     roots = np.sqrt(points.weight)
     columns = (roots * score)[:, None] * np.vander(np.clip(points.log_se, -SE_REACH, SE_REACH), 3)
     # The statistic is the fit of 1 on the scores, less the part that a constant explains.

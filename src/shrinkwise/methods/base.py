@@ -1,9 +1,11 @@
 """What a method must supply. It knows nothing of loss, files or the user's units."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -49,7 +51,8 @@ class Prior:
 
     mean: float
     sd: float
-    description: str
+    #: The description, or what writes it: that takes a tenth of a small fit, and few are read.
+    wording: str | Callable[[], str] = field(repr=False, compare=False)
     coefficients: dict[str, float] = field(default_factory=dict)
     group_sd: float | None = None
     #: The sd of each grouping's effects, and of those of pairs, drift and neighbours.
@@ -57,6 +60,15 @@ class Prior:
     #: For counts with context: the spread about a centre c, on the link scale, is the usual one
     #: times exp(a + b·c). Only plans use this (a, b).
     spread_trend: tuple[float, float] = (0.0, 0.0)
+
+    @cached_property
+    def description(self) -> str:
+        return self.wording if isinstance(self.wording, str) else self.wording()
+
+    def as_plain(self) -> dict[str, Any]:
+        """Its figures and its description, for JSON."""
+        names = (each.name.replace("wording", "description") for each in fields(Prior))
+        return {name: copy(getattr(self, name)) for name in names}
 
 
 class Rule(ABC):

@@ -16,6 +16,7 @@ NULL_ROWS = 9.0  # Pseudo-rows at the reference, as in ashr; fewer on a table th
 # A prior that may dip next to the point mass: its log weight, and its places in precise se.
 PAIRS_WEIGHT, PAIRS_PER_ROW = -5.0, -3e-4
 PAIR_PLACES = 2 * 1.4 ** np.arange(6)
+LEFT_OUT = 3  # A prior whose log odds are this far behind the other's.
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,23 @@ class NullFavoured(Method):
         ladder = fitter.with_far_atoms(ladder)
         # Effects that keep clear of the reference would make one hump take nulls for small effects.
         paired = _with_pairs(ladder, resolved * PAIR_PLACES[PAIR_PLACES * resolved < sds[-1]])
+        hump = fitter.solve(ladder, (), [start])
         # The pseudo-rows would reward whichever prior can claim more nulls, so they have no say.
-        plain, with_pairs = (
-            fitter.solve(replace(family, pseudo=np.full(len(family.pseudo), 0.01)), (), [start])
-            for family in (ladder, paired)
-        )
-        gain = with_pairs.log_likelihood - plain.log_likelihood
-        odds = gain + PAIRS_WEIGHT + PAIRS_PER_ROW * sample.rows
-        chosen = [
-            (family, weight)
-            for family, weight in ((ladder, 0.0), (paired, odds))
-            if weight > max(odds, 0) - 3
-        ]
-        solutions = [(fitter.solve(family, (), [start]), weight) for family, weight in chosen]
+        with_pairs = fitter.solve(_even(paired), (), [start])
+        odds = with_pairs.log_likelihood + PAIRS_WEIGHT + PAIRS_PER_ROW * sample.rows
+        if odds - hump.log_likelihood > -LEFT_OUT:  # Without its pseudo-rows it can only gain.
+            odds -= fitter.solve(_even(ladder), (), [start]).log_likelihood
+        else:
+            odds = -np.inf
+        solutions = [(hump, 0.0)] * (odds < LEFT_OUT)
+        if odds > -LEFT_OUT:
+            solutions.append((fitter.solve(paired, (), [start]), odds))
         candidates = [Candidate(each, weight - each.objective) for each, weight in solutions]
         return Blend.of(candidates, sample, described=False)
+
+
+def _even(family: Family) -> Family:
+    return replace(family, pseudo=np.full(len(family.pseudo), 0.01))
 
 
 def _with_pairs(ladder: Family, places: np.ndarray) -> Family:

@@ -323,6 +323,12 @@ class Fit(Findings):
         given: Any = self.columns.count, self.columns.size
         return {k: v[rows] for k, v in zip(self.model.likelihood.count_names, given, strict=False)}
 
+    def worked_out(self, level: float = 0.95) -> "Fit":
+        """With its signs and intervals at hand, as a helper process sends it back."""
+        self.joint.keep_interval(level)
+        _ = self._signs
+        return self
+
     def with_notes(self, notes: list[str]) -> "Fit":
         return replace(self, summary=replace(self.summary, notes=(*self.summary.notes, *notes)))
 

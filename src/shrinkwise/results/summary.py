@@ -4,7 +4,7 @@ import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from shrinkwise.context.regression import Context
@@ -261,7 +261,7 @@ class Summary(Answering):
             "context": self.bought,
             "scale": "log" if self.ratios else "linear",
             "reference": self.reference,
-            "prior": None if self.prior is None else asdict(self.prior),
+            "prior": None if self.prior is None else self.prior.as_plain(),
             "log_likelihood": None if math.isnan(self.log_likelihood) else self.log_likelihood,
             "notes": [*self.notes, *self.reading],
         }

@@ -79,7 +79,8 @@ class Inputs:
         self.names[role] = role
         if isinstance(value, str):
             value = self.column(role, value)
-        series = nw.from_native(value, series_only=True, pass_through=True)
+        plain = type(value) is np.ndarray
+        series = value if plain else nw.from_native(value, series_only=True, pass_through=True)
         values = self._from_series(role, series) if isinstance(series, nw.Series) else value
         values = _as_array(values, self.names[role])
         if values.ndim == 0:

@@ -1,19 +1,27 @@
 """Treat each level of a column as a table of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import polars as pl
 
 from shrinkwise.core.arrays import Indices
 from shrinkwise.core.errors import InputError, among
+from shrinkwise.core.processes import JOBS_A_HELPER, in_processes
+from shrinkwise.results.fit import Fit
 from shrinkwise.rows.frames import column_names, in_one_order, is_dask, is_lazy
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.labels import Labels
 from shrinkwise.rows.names import source_column
+from shrinkwise.verbs.counts import shrink_counts
+from shrinkwise.verbs.means import shrink_means
+from shrinkwise.verbs.rates import shrink_rates
+from shrinkwise.verbs.shrink import shrink
 
 T = TypeVar("T")
 MOST_TABLES, MOST_STREAMED_TABLES = 10_000, 200
+_SHARED_VERBS = shrink, shrink_rates, shrink_counts, shrink_means
 
 
 def split_rows(column: Any, data: Any) -> dict[Any, Indices]:
@@ -72,7 +80,24 @@ def by(
     frame = Inputs(data).frame
     if frame is None:
         raise InputError("by needs a frame as data.")
-    for level, rows in split_rows(column, data).items():
-        with among(level):
-            results[level] = verb(*arguments, data=frame[rows].to_native(), **options)
-    return results
+    parts = [(level, frame[rows].to_native()) for level, rows in split_rows(column, data).items()]
+    # Anything of the user's own may count its calls or draw random numbers, so it stays here.
+    plain = all(isinstance(v, str | float | int | None) for v in _leaves([*arguments, options]))
+    shared = plain and verb in _SHARED_VERBS and len(parts) >= JOBS_A_HELPER
+    work = partial(_of_level, partial(verb, *arguments, **options), shared)
+    found = in_processes(work, parts) if shared else map(work, parts)
+    return {level: result for (level, _), result in zip(parts, found, strict=True)}
+
+
+def _of_level(verb: Callable[..., Any], whole: bool, part: tuple[Any, Any]) -> Any:
+    with among(part[0]):
+        result = verb(data=part[1])
+        return result.worked_out() if whole and isinstance(result, Fit) else result
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value

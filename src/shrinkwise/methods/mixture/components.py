@@ -7,9 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices
+from shrinkwise.core.runs import Runs
 from shrinkwise.likelihoods.interface import Atoms
 from shrinkwise.methods.mixture.terms import center_and_spread
 from shrinkwise.rows.block import Block
+
+NARROW = 0.15  # In typical se.
+ALIKE = 1.5  # In sds of the blur. Merging atoms so near moves a quantile by about 0.01 se.
+_AT_CENTER = np.zeros((1, 1))
 
 
 @dataclass(frozen=True)
@@ -56,9 +61,13 @@ class Family:
                 family = family.with_pinned(other.means[run], other.variances[run], pseudo)
         return family
 
+    @cached_property
+    def _has_places(self) -> bool:
+        return bool(self.means.any())
+
     def at(self, values: Floats, block: Block, mass: Floats) -> Atoms:
         center, spread = center_and_spread(values, block)
-        offset = self.means[:, None] * spread if self.means.any() else np.zeros((1, 1))
+        offset = self.means[:, None] * spread if self._has_places else _AT_CENTER
         variance = self.variances[:, None] * spread**2
         if self.pinned:
             still = slice(-self.pinned, None)
@@ -69,31 +78,40 @@ class Family:
 
     def pool(self, by_component: Floats) -> Floats:
         """Sum the rows of each run. A likelihood may have made several components of each atom."""
-        if len(self.starts) == len(by_component):
-            return by_component
-        if by_component.ndim == 1 or by_component.shape[1] < 64:
-            return np.add.reduceat(
-                by_component, self.starts * (len(by_component) // len(self.means))
-            )
-        # On wide arrays that is slow.
-        if len(by_component) > len(self.means):
-            by_component = by_component.reshape(len(self.means), -1, by_component.shape[1]).sum(
-                axis=1
-            )
-        pooled = by_component[self.starts]
-        for run, start, end in self._long_runs:
-            pooled[run] = by_component[start:end].sum(axis=0)
-        return pooled
-
-    @cached_property
-    def _lengths(self) -> Indices:
-        return np.diff(self.starts, append=len(self.means))
-
-    @cached_property
-    def _long_runs(self) -> list[tuple[int, int, int]]:
-        long = np.flatnonzero(self._lengths > 1).tolist()
-        return [(run, self.starts[run], self.starts[run] + self._lengths[run]) for run in long]
+        return self._runs(len(by_component)).sums(by_component)
 
     def spread_out(self, by_run: Floats, components: int | None = None) -> Floats:
-        copies = (components or len(self.means)) // len(self.means)
-        return np.repeat(by_run, copies * self._lengths)
+        return self._runs(components or len(self.means)).repeated(by_run)
+
+    @cached_property
+    def _known_runs(self) -> dict[tuple[str, int], Runs]:
+        return {}
+
+    def _runs(self, components: int) -> Runs:
+        if (key := ("weights", components)) not in self._known_runs:
+            self._known_runs[key] = Runs(self.starts * (components // len(self.means)), components)
+        return self._known_runs[key]
+
+    def look_alikes(self, components: int) -> Runs:
+        """The runs of components whose posteriors, once blurred, make about one normal.
+
+        Those are narrow atoms side by side, whatever the true variance of the noise.
+        """
+        if (key := ("alike", components)) not in self._known_runs:
+            labels = np.repeat(self._alike, components // len(self.means))
+            apart = np.append(True, labels[1:] != labels[:-1])  # NaN equals nothing.
+            self._known_runs[key] = Runs(np.flatnonzero(apart), components)
+        return self._known_runs[key]
+
+    @cached_property
+    def _alike(self) -> Floats:
+        """A label for each atom, or NaN. Runs grow outward, so a mirrored table has the same."""
+        labels, reach = np.full(len(self.means), np.nan), ALIKE * self.blur**0.5
+        narrow = (self.variances < max(self.blur, NARROW**2)) & (self.variances > 0)
+        narrow[(len(narrow) - self.pinned) * self._has_places :] = False
+        for side in (1, -1):
+            atoms, first = np.flatnonzero(narrow & (side * self.means >= 0))[::side], -reach / 2
+            for atom, far in zip(atoms.tolist(), np.abs(self.means[atoms]).tolist(), strict=True):
+                first = far if far - first > reach else first
+                labels[atom] = side * max(first, 0)
+        return labels

@@ -1,7 +1,8 @@
 """A fitted prior in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -21,20 +22,29 @@ LEAST_NAMED_SHARE = 0.03
 
 def describe(priors: Sequence[MixturePrior], shares: Floats, sample: Sample) -> Prior:
     """The prior of a typical row, and the trends of the fit with the largest share in it."""
-    row, se = sample.likelihood.typical_row(sample.points, sample.median_log_se)
-    laws, units, leader = [p.at(row) for p in priors], sample.units, priors[int(shares.argmax())]
+    (row, se), units = (
+        sample.likelihood.typical_row(sample.points, sample.median_log_se),
+        sample.units,
+    )
+    laws = [prior.at(row) for prior in priors]
     law = laws[0].mix(laws, shares)
     mean, variance = (float(moment[0]) for moment in law.moments())
+    # A fitted prior is sent to workers, so it must not hold on to the rows.
+    trends = _trends(priors, shares, sample, row, se)
     if isinstance(law, RateMixture):
-        words = _rates(law, se, units, sample.rows, leader)
+        shape = partial(_rates, law, se, units, sample.rows, priors[int(shares.argmax())])
     else:
         assert isinstance(law, NormalMixture)
-        words = [_shape(law, variance**0.5, se, units, sample.rows)]
-    words += _trends(priors, shares, sample, row, se)
-    return Prior(units.origin + units.unit * mean, units.unit * variance**0.5, " ".join(words))
+        shape = partial(_shape, law, variance**0.5, se, units, sample.rows)
+    wording = partial(_followed, shape, trends)
+    return Prior(units.origin + units.unit * mean, units.unit * variance**0.5, wording)
 
 
-def _rates(law: RateMixture, se: float, units: Units, rows: int, leader: MixturePrior) -> list[str]:
+def _followed(first: Callable[[], str], others: list[str]) -> str:
+    return " ".join([first(), *others])
+
+
+def _rates(law: RateMixture, se: float, units: Units, rows: int, leader: MixturePrior) -> str:
     def show(rate: float) -> str:
         value = units.origin + units.unit * rate
         decimals = 1 - int(np.floor(np.log10(units.unit * (high - low) / 4 + 1e-300)))
@@ -58,7 +68,7 @@ def _rates(law: RateMixture, se: float, units: Units, rows: int, leader: Mixture
     strays = leader.mass[pinned] @ (np.abs(leader.family.means[pinned]) < EDGE)
     if rows * strays > 0.5:
         words.append("A few lie far from the rest, and are left nearly as they are.")
-    return words
+    return " ".join(words)
 
 
 def _shape(law: NormalMixture, sd: float, se: float, units: Units, rows: int) -> str:

@@ -132,7 +132,12 @@ class Fitter:
             reach, starts = needed + 1, [solution.values]
 
     def ladder(
-        self, ratio: float, spike: bool, starts: Sequence[Floats], trend: Terms = ()
+        self,
+        ratio: float,
+        spike: bool,
+        starts: Sequence[Floats],
+        trend: Terms = (),
+        simpler: Solution | None = None,
     ) -> Solution:
         """Normals about one centre whose sds rise by a constant ratio."""
         top = max(2 * _demanded(*self._residuals(start)).max() for start in starts)
@@ -143,7 +148,9 @@ class Fitter:
         if spike:
             sds, pseudo = np.append(0, sds), np.append(0.25, pseudo)
         family = Family.untied(0 * sds, sds, np.maximum(pseudo, LEAST_PSEUDO), self.blur)
-        return self.solve(family, (Term.CENTER, *trend), starts)
+        alike = simpler is not None and len(starts) == 1 and len(simpler.weights) == len(sds)
+        weights = simpler.weights if simpler and alike else None
+        return self.solve(family, (Term.CENTER, *trend), starts, weights)
 
     def lattice(self, fineness: float, trend: Terms = (), start: Floats | None = None) -> Solution:
         """Narrow atoms side by side. They overlap, so a very precise row is not rounded."""

@@ -1,12 +1,12 @@
 """The posterior under a fitted mixture prior, with the uncertainty of the fit."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, column_dots
 from shrinkwise.core.laws import Law
-from shrinkwise.core.normal_mixture import NormalMixture
 from shrinkwise.core.posterior import Posterior
 from shrinkwise.likelihoods.interface import CERTAIN, Likelihood, Uncertainty, Update
 from shrinkwise.methods.mixture.anchor import Anchoring
@@ -14,8 +14,6 @@ from shrinkwise.methods.mixture.components import Family
 from shrinkwise.methods.mixture.solver import Solution, inverse_root
 from shrinkwise.methods.mixture.terms import Term, Terms, basis
 from shrinkwise.rows.block import Block
-
-NARROW = 0.15  # In typical se.
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class MixturePrior:
         fitted = solution.values, solution.weights, problem.free, root, solution.anchoring
         return cls(problem.likelihood, problem.family, *fitted)
 
-    @property
+    @cached_property
     def mass(self) -> Floats:
         return self.family.spread_out(self.weights / self.weights.sum()) * self.family.shares
 
@@ -50,7 +48,7 @@ class MixturePrior:
 
     @property
     def rows_at_once(self) -> int:
-        return (1 << 16) // (len(self.mass) * self.likelihood.arrays_per_atom) + 1
+        return (1 << 17) // (len(self.mass) * self.likelihood.arrays_per_atom) + 1
 
     def log_marginal(self, block: Block) -> Floats:
         update = self.update(block)
@@ -59,11 +57,13 @@ class MixturePrior:
     def log_likelihood(self, points: Block) -> float:
         return float(sum(c.weight @ self.log_marginal(c) for c in points.chunks(self.rows_at_once)))
 
-    def center_score(self, block: Block) -> Floats:
-        """The derivative of each row's log marginal in its centre."""
-        update = self.update(block)
-        share = update.density / update.density.sum(axis=0)
-        return column_dots(share, update.derivatives(share, spread=False)[0][0])
+    def center_score(self, block: Block, kernel: Update | None = None) -> Floats:
+        """The derivative of each row's log marginal in its centre. A fit's `kernel` saves time."""
+        update = kernel or self.update(block)
+        share = update.density
+        if kernel:
+            share = share * self.family.spread_out(self.weights, len(share))[:, None]
+        return column_dots(share, update.derivatives(share, False)[0][0]) / share.sum(axis=0)
 
     def posterior(self, block: Block) -> Posterior:
         return self._posterior(self.update(block), block)
@@ -92,15 +92,17 @@ class MixturePrior:
         """The atoms' posteriors, each widened by the uncertainty of the fit and by its blur."""
         update = self.update(block)
         uncertainty = Uncertainty(
-            lambda: self._posterior(update, block).fit_variance,
+            lambda: self._fit_variance(update, block),
             lambda: self._places_covariance(block),
+            self.family.look_alikes,
         )
-        law, family = update.law(self.family.blur, uncertainty, self.has_point_mass), self.family
-        copies = len(law.weights) // len(family.means)
-        if copies == 1 or not family.means.any() or not isinstance(law, NormalMixture):
-            return law
-        # A narrow atom's posterior is nearly the same whatever the true variance of the noise.
-        return law.merged(np.flatnonzero(family.variances < NARROW**2), copies)
+        return update.law(self.family.blur, uncertainty, self.has_point_mass)
+
+    def _fit_variance(self, update: Update, block: Block) -> Floats:
+        if self.free:
+            return self._posterior(update, block).fit_variance
+        factor = self.directions @ self.family.pool(update.moves_by_mass())
+        return column_dots(factor, factor)
 
     def _places_covariance(self, block: Block) -> Floats:
         by_term = np.zeros((2, len(self.free), len(block)))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import linalg
 
-from shrinkwise.core.arrays import Floats, column_dots
+from shrinkwise.core.arrays import Floats, Indices, column_dots
 from shrinkwise.core.errors import FitError
 from shrinkwise.core.threads import in_threads
 from shrinkwise.likelihoods.interface import Likelihood, Update
@@ -35,8 +35,7 @@ class Objective:
     restraint: Restraint
     penalty: float = 1.0
 
-    def update(self, values: Floats, rows: slice) -> Update:
-        points = self.points.take(rows)
+    def update(self, values: Floats, points: Block) -> Update:
         return self.likelihood.update(points, self.family.at(values, points, self.family.shares))
 
     @cached_property
@@ -44,14 +43,20 @@ class Objective:
         return np.array([basis(self.points, term) for term in self.free])
 
     @cached_property
-    def slices(self) -> list[slice]:
+    def parts(self) -> list[tuple[slice, Block]]:
         """The points in runs whose kernels are small."""
         step = KERNEL_CELLS // (len(self.family.means) * self.likelihood.arrays_per_atom) + 1
-        return [slice(start, start + step) for start in range(0, len(self.points), step)]
+        runs = (slice(start, start + step) for start in range(0, len(self.points), step))
+        return [(rows, self.points.take(rows)) for rows in runs]
 
     @cached_property
     def moves_spread(self) -> np.ndarray:
         return np.array([term >= Term.SPREAD for term in self.free], dtype=bool)
+
+    @cached_property
+    def kinds(self) -> Indices:
+        """For each free coefficient, 0 if it moves the centre and 1 if the spread."""
+        return self.moves_spread.astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,8 @@ class Solution:
     log_likelihood: float
     information: Floats
     anchoring: Anchoring | None = None
+    #: The kernel at these very values, where it is small and at hand.
+    kernel: Update | None = None
 
 
 class _Evaluation:
@@ -74,17 +81,19 @@ class _Evaluation:
         self.problem, self.values = problem, values
         family, points = problem.family, problem.points
         strength = max(problem.penalty, LEAST_PENALTY)
-        likelihood, self.log_scale = (
-            np.empty((len(family.starts), len(points))),
-            np.empty(len(points)),
-        )
 
-        def fill(rows: slice) -> None:
-            self.update = update = problem.update(values, rows)
-            likelihood[:, rows] = family.pool(update.density)
-            self.log_scale[rows] = update.log_scale
+        def fill(part: tuple[slice, Block]) -> None:
+            update = problem.update(values, part[1])
+            likelihood[:, part[0]] = family.pool(update.density)
+            self.log_scale[part[0]] = update.log_scale
 
-        in_threads(fill, problem.slices)
+        self.kernel = problem.update(values, points) if len(problem.parts) == 1 else None
+        if self.kernel:
+            likelihood, self.log_scale = family.pool(self.kernel.density), self.kernel.log_scale
+        else:
+            likelihood = np.empty((len(family.starts), len(points)))
+            self.log_scale = np.empty(len(points))
+            in_threads(fill, problem.parts)
         self.fit = fit_weights(
             likelihood, points.weight, strength * family.pseudo, start, tolerance
         )
@@ -95,33 +104,30 @@ class _Evaluation:
 
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
         """The gradient, and the information's blocks (coefficients², weights × coefficients)."""
-        parts = zip(*in_threads(self._derivatives, self.problem.slices), strict=True)
-        gradient, information, cross = (np.sum(part, axis=0) for part in parts)
-        return gradient + self.prior_slope, information - np.diag(self.prior_curve), cross
+        parts = zip(*in_threads(self._derivatives, self.problem.parts), strict=True)
+        gradient, information, cross = (reduce(np.add, part) for part in parts)
+        information.flat[:: len(gradient) + 1] -= self.prior_curve
+        return gradient + self.prior_slope, information, cross
 
-    def _derivatives(self, rows: slice) -> tuple[Floats, Floats, Floats]:
-        problem = self.problem
-        update = self.update if len(problem.slices) == 1 else problem.update(self.values, rows)
-        design, count = problem.design[:, rows], problem.points.weight[rows]
+    def _derivatives(self, part: tuple[slice, Block]) -> tuple[Floats, Floats, Floats]:
+        problem, kinds, (rows, points) = self.problem, self.problem.kinds, part
+        update, design = self.kernel or problem.update(self.values, points), problem.design[:, rows]
         weights = problem.family.spread_out(self.fit.values, len(update.density))
         share = update.density * weights[:, None]
-        share /= self.fit.marginal[rows]
-        scores, bends = update.derivatives(share, bool(problem.moves_spread.any()))
-        means = [column_dots(share, score) for score in scores]
-        centred = [score - mean for score, mean in zip(scores, means, strict=True)]
-        weighted = [share * score for score in centred]
-
-        kinds = [np.flatnonzero(problem.moves_spread == kind) for kind in range(len(scores))]
-        gradient, information = np.zeros(len(design)), np.zeros((len(design),) * 2)
-        cross = np.empty((len(self.fit.values), len(design)))
-        for a, terms in enumerate(kinds):
-            counted = design[terms] * count
-            gradient[terms] += counted @ means[a]
-            cross[:, terms] = -problem.family.pool(weighted[a] @ counted.T)
-            for b, others in enumerate(kinds):
-                bend = bends[a + b] + column_dots(weighted[a], centred[b])
-                information[terms[:, None], others] -= (counted * bend) @ design[others].T
-        return gradient, information, cross
+        share *= 1 / self.fit.marginal[rows]
+        scores, bends = update.derivatives(share, bool(kinds.any()))
+        means, counted, crosses = [], design * points.weight, []
+        centred: list[Floats] = []
+        for a, score in enumerate(scores):
+            means.append(column_dots(share, score))
+            centred.append(score - means[a])
+            weighted = share * centred[a]
+            crosses.append(weighted @ counted.T)
+            for b in range(a + 1):
+                bends[a + b] = bends[a + b] + column_dots(weighted, centred[b])
+        information = np.vecdot(np.array(bends)[kinds + kinds[:, None]] * design, counted[:, None])
+        cross = problem.family.pool(np.where(problem.moves_spread, crosses[-1], crosses[0]))
+        return np.vecdot(counted, np.array(means)[kinds]), -information, -cross
 
     def log_likelihood(self) -> float:
         logs = np.log(self.fit.marginal / self.fit.values.sum()) + self.log_scale
@@ -138,10 +144,8 @@ def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None =
     at = max((_Evaluation(problem, s, weights, loose) for s in starts), key=lambda at: at.objective)
     free = list(problem.free)
     if not free:
-        fit = at.fit
-        return Solution(
-            problem, at.values, fit.values, at.objective, at.log_likelihood(), fit.information
-        )
+        found = at.values, at.fit.values, at.objective, at.log_likelihood(), at.fit.information
+        return Solution(problem, *found, kernel=at.kernel)
     for _ in range(MAX_STEPS):
         gradient, information, cross = at.derivatives()
         response = -solve_positive(at.fit.information, cross)
@@ -153,15 +157,15 @@ def solve(problem: Objective, starts: Sequence[Floats], weights: Floats | None =
             whole = np.vstack(
                 [np.hstack([at.fit.information, cross]), np.hstack([cross.T, information])]
             )
-            weights = at.fit.values * np.exp(np.clip(response @ step, -1, 1))
+            weights = at.fit.values * np.exp((response @ step).clip(-1, 1))
             objective = at.objective + decrement / 2
             return Solution(problem, values, weights, objective, at.log_likelihood(), whole)
-        slack, loose = loose, float(np.clip(1e-3 * decrement**2, tolerance, 1e-2))
+        slack, loose = loose, min(max(1e-3 * decrement**2, tolerance), 1e-2)
         length = _limit(problem, at.values, step)
         for _ in range(60):
             values = at.values.copy()
             values[free] += length * step
-            weights = at.fit.values * np.exp(np.clip(length * (response @ step), -1, 1))
+            weights = at.fit.values * np.exp((length * (response @ step)).clip(-1, 1))
             trial = _Evaluation(problem, values, weights, loose)
             if trial.objective >= at.objective - slack / 100 - 1e-13 * abs(at.objective):
                 break
@@ -198,12 +202,11 @@ def inverse_root(information: Floats) -> Floats:
     """R with RᵀR = information⁻¹, leaving out any flat direction, since it moves no estimate."""
     scale = 1 / np.sqrt(np.abs(information.diagonal()) + 1e-200)
     scaled = information * np.outer(scale, scale)
-    try:
-        lower = linalg.cholesky(scaled, lower=True, check_finite=False)
+    lower, failed = linalg.lapack.dpotrf(scaled, lower=True)
+    if not failed:
         return linalg.lapack.dtrtri(lower, lower=True)[0] * scale
-    except linalg.LinAlgError:
-        curvature, vectors = linalg.eigh(scaled, driver="ev")
-        return (vectors[:, curvature > 1e-10] / np.sqrt(curvature[curvature > 1e-10])).T * scale
+    curvature, vectors = linalg.eigh(scaled, driver="ev")
+    return (vectors[:, curvature > 1e-10] / np.sqrt(curvature[curvature > 1e-10])).T * scale
 
 
 def _ascent(gradient: Floats, profiled: Floats, unprofiled: Floats) -> tuple[Floats, bool]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats
 from shrinkwise.core.posterior import Posterior
-from shrinkwise.likelihoods.charted import Charted, Frame, in_chunks
+from shrinkwise.likelihoods.charted import Charted, Frame
 from shrinkwise.methods.base import Prior, Rule, Sample
 from shrinkwise.methods.mixture.terms import CURVED, Term, center_and_spread
 from shrinkwise.rows.block import Block
@@ -92,7 +92,7 @@ class Tabulated:
         moments = partial(_moments, rule, guide)
         chart = Charted.of(moments, guide, pilot, tolerance)
         some = pilot.take(slice(None, None, 1 + len(pilot) // SLOPE_ROWS))
-        slope = in_chunks(lambda chunk: rule.posterior(chunk).slope[:, None], some).sum(axis=1)
+        slope = sum(rule.posterior(chunk).slope for chunk in some.chunks(rule.rows_at_once))
         return cls(rule, guide, chart, slope / some.weight.sum())
 
     def posterior(self, block: Block) -> Posterior:

@@ -34,6 +34,7 @@ BY_SE: Terms = (Term.SPREAD_SE,)
 LINEAR: Terms = (Term.CENTER_SIZE, Term.SPREAD_SIZE)
 CURVED: Terms = (*LINEAR, Term.CENTER_CURVE, Term.SPREAD_CURVE)
 
+_TERMS, _CONSTANT = tuple(Term), (Term.CENTER, Term.SPREAD)
 _SE_BARRIER = 0.1
 
 
@@ -44,7 +45,7 @@ def coefficients(center: float = 0.0, log_spread: float = 0.0) -> Floats:
 
 
 def basis(block: Block, term: Term) -> Floats:
-    if term in (Term.CENTER, Term.SPREAD):
+    if term in _CONSTANT:
         return np.ones(len(block))
     if term == Term.SPREAD_SE:
         return block.log_se
@@ -57,14 +58,11 @@ def basis(block: Block, term: Term) -> Floats:
 
 def center_and_spread(values: Floats, block: Block) -> tuple[Floats, Floats]:
     """Each has one value a row, or a single value if it is the same for all."""
-
-    def total(first: Term, last: int) -> Floats:
-        trends = (Term(k) for k in range(first + 1, last) if values[k])
-        return sum(
-            (values[term] * basis(block, term) for term in trends), values[first : first + 1]
-        )
-
-    return total(Term.CENTER, Term.SPREAD), np.exp(total(Term.SPREAD, len(Term)))
+    totals = [values[Term.CENTER, None], values[Term.SPREAD, None]]
+    for term, value in zip(_TERMS, values.tolist(), strict=True):
+        if value and term not in _CONSTANT:
+            totals[term > Term.SPREAD] = totals[term > Term.SPREAD] + value * basis(block, term)
+    return totals[0], np.exp(totals[1])
 
 
 @dataclass(frozen=True)

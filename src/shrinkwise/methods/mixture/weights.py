@@ -6,7 +6,7 @@ grid extends.
 """
 
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -18,6 +18,8 @@ from shrinkwise.core.threads import in_threads
 MAX_STEPS = 300
 THREAD_CELLS = 1 << 18
 CENTERING = 0.1  # Each step aims at this share of the current duality gap.
+# A large Hessian serves again until some row's log marginal has moved by `STALE`.
+REUSED_CELLS, STALE, PATIENCE = 20_000, 0.5, 30
 
 
 @dataclass(frozen=True)
@@ -40,33 +42,34 @@ def fit_weights(
         penalty = pseudo @ np.log(n * weights / pseudo)
         objective = float(count @ np.log(marginal := weights @ likelihood) + penalty)
         return Weights(weights, objective, marginal, (n + pseudo)[None])
-    roots = np.sqrt(count)
     weights = _first_guess(likelihood, count, pseudo) if start is None else start
-    slack = np.maximum(pseudo, 0.2 * n**0.5 / size if start is None else 0) / weights
-    marginal = weights @ likelihood
-    runs = [slice(k, k + THREAD_CELLS // size) for k in range(0, len(count), THREAD_CELLS // size)]
-    for _ in range(MAX_STEPS):
-        sums = in_threads(partial(_sums, likelihood, roots, marginal), runs)
-        pull, gram = (reduce(np.add, each) for each in zip(*sums, strict=True))
-        target = np.maximum(
-            pseudo, CENTERING * np.maximum(weights * slack - pseudo, 0).sum() / size
-        )
-        gradient = weights * (pull - n) + target
-        information = gram * weights * weights[:, None]
-        step = _solve(information, weights * slack, gradient)
-        decrement = gradient @ step
-        slack_step = target / (weights * slack) - 1 - step
-        length = _within_bounds(step)
-        change = (weights * step) @ likelihood
+    # Each weight times its dual variable. At the optimum these are the pseudo-counts.
+    held = np.maximum(pseudo, 0.5 * n**0.5 / size) if start is None else pseudo
+    marginal, nearly = weights @ likelihood, False
+    gram, seen = _gram(likelihood, count, marginal), marginal
+    for steps in range(MAX_STEPS):
+        reuse = likelihood.size > REUSED_CELLS and not nearly and steps < PATIENCE
+        if steps and not (reuse and np.abs(np.log(marginal / seen)).max() < STALE):
+            gram, seen = _gram(likelihood, count, marginal), marginal
+        target = np.maximum(pseudo, CENTERING / size * np.maximum(held - pseudo, 0).sum())
+        gradient = weights * (likelihood @ (count / marginal) - n) + target
+        information = gram * weights
+        information *= weights[:, None]
+        step = _solve(information, held, gradient)
+        decrement, exact = float(gradient @ step), seen is marginal
+        dual_step = target / held - 1 - step
+        length, move = _within_bounds(step), weights * step
+        change = move @ likelihood
         while length > 1e-12 and decrement > 1e-3:
-            gain = count @ np.log1p(length * change / marginal) - n * length * (weights @ step)
+            gain = count @ np.log1p(length * change / marginal) - n * length * move.sum()
             if gain + target @ np.log1p(length * step) >= 1e-4 * length * decrement:
                 break
             length /= 2
-        weights = weights * (1 + length * step)
-        marginal = marginal + length * change
-        slack = slack * (1 + _within_bounds(slack_step) * slack_step)
-        if decrement < tolerance and np.abs(weights * slack / pseudo - 1).max() < 0.01:
+        growth = 1 + length * step
+        weights, marginal = weights * growth, marginal + length * change
+        held = held * growth * (1 + _within_bounds(dual_step) * dual_step)
+        nearly = decrement < max(tolerance**0.5, tolerance) and abs(held / pseudo - 1).max() < 0.01
+        if nearly and exact and decrement < tolerance:
             penalty = pseudo @ (np.log(n * weights / pseudo) + 1) - n * (weights.sum() - 1)
             information.flat[:: size + 1] += pseudo
             return Weights(
@@ -75,17 +78,22 @@ def fit_weights(
     raise FitError("The prior's weights did not converge. Try a simpler method, and report this.")
 
 
-def _sums(likelihood: Floats, roots: Floats, marginal: Floats, run: slice) -> tuple[Floats, Floats]:
-    scaled = likelihood[:, run] * (roots[run] / marginal[run])
-    return scaled @ roots[run], scaled @ scaled.T
+def _gram(likelihood: Floats, count: Floats, marginal: Floats) -> Floats:
+    scale, step = np.sqrt(count) / marginal, THREAD_CELLS // len(likelihood)
+
+    def of_run(start: int) -> Floats:
+        scaled = likelihood[:, start : start + step] * scale[start : start + step]
+        return scaled @ scaled.T
+
+    return reduce(np.add, in_threads(of_run, range(0, len(count), step)))
 
 
 def _first_guess(likelihood: Floats, count: Floats, pseudo: Floats) -> Floats:
     """A few steps of EM, which are cheap and put the mass near the rows."""
-    weights = np.ones(len(pseudo))
-    for _ in range(6):
-        used = weights * (likelihood @ (count / (weights @ likelihood)))
-        weights = (used + np.maximum(pseudo, 0.2 / len(pseudo))) / count.sum()
+    weights, n = np.ones(len(pseudo)), count.sum()
+    shares, floor = count / n, np.maximum(pseudo, 0.2 / len(pseudo)) / n
+    for _ in range(12):
+        weights = weights * (likelihood @ (shares / (weights @ likelihood))) + floor
     return weights
 
 
@@ -95,8 +103,10 @@ def _within_bounds(relative_step: Floats) -> float:
 
 def _solve(matrix: Floats, diagonal: Floats, right: Floats) -> Floats:
     system = matrix.copy()
-    system.flat[:: len(system) + 1] += diagonal + 1e-13 * matrix.diagonal()
-    return solve_positive(system, right)
+    own = system.ravel()[:: len(system) + 1]
+    own *= 1 + 1e-13
+    own += diagonal
+    return solve_positive(system.T, right)
 
 
 def solve_positive(matrix: Floats, right: Floats) -> Floats:
