@@ -1,6 +1,8 @@
 """Context, estimated errors, observations and questions, on a stream and in memory."""
 
+import gc
 import json
+from dataclasses import astuple
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from scipy.special import expit
 from support import run
 
 import shrinkwise as sw
+from shrinkwise.files.convention import Convention
 
 ADDED = "shrunk", "sd", "lower", "upper", "lfsr"
 
@@ -19,9 +22,11 @@ def table(n, groups=40):
     theta = rng.normal(0, 0.8, groups)[group] + 0.5 * z + rng.normal(0, 0.5, n)
     trials = rng.integers(20, 400, n)
     columns = {
+        "name": [f"r{k}" for k in range(n)],
         "estimate": rng.normal(theta, se), "se": se, "z": z, "year": rng.integers(6, size=n),
         "k": rng.binomial(trials, expit(theta / 2 - 2)), "m": trials, "flag": z > 1,
         "g": [f"g{k}" for k in group], "kind": rng.choice(["a", "b", "c"], n), "df": 4 + group % 3,
+        "few": rng.binomial(trials, 0.05), "lot": np.arange(n) % (n // 4),
     }  # fmt: skip
     blank = pl.int_range(n) % 97
     return pl.DataFrame(columns).with_columns(
@@ -48,7 +53,7 @@ def assert_alike(one, other, tolerance=1e-6):
     assert one.columns == other.columns
     for name, column in one.to_dict().items():
         if column.dtype.is_float():
-            near = 0.01 if name == "svalue" else tolerance
+            near = {"svalue": 0.01, "robust_lower": 1e-3, "robust_upper": 1e-3}.get(name, tolerance)
             np.testing.assert_allclose(column, other[name], atol=near, err_msg=name)
         else:
             assert column.equals(other[name]), name
@@ -63,7 +68,15 @@ def assert_alike(one, other, tolerance=1e-6):
         "--df df --ship 0.5",
         "--null empirical --top-raw 150",
         "--by kind --covariates z --top 200",
+        "--by lot --method normal --above 1",
         "--value estimate --unit g --groups df --ranks",
+        "--value estimate --unit g --covariates z kind df --by flag",
+        "--groups g --top 1 --compound percent --contrast r3 r800",
+        "--top 300 --compound percent --covariates z kind --robust",
+        "--successes k --trials m --robust --contrast r1 r2",
+        "--treated k m --control few m --measure odds-ratio --by kind",
+        "--treated k m --control few m --measure lift --top 5",
+        "--treated estimate se m --control z se m --spread sd --groups g",
     ],
 )
 def test_a_folder_gives_what_one_file_does(capsys, tmp_path, options):
@@ -77,8 +90,9 @@ def test_a_folder_gives_what_one_file_does(capsys, tmp_path, options):
         found.append(flat(json.loads(out)))
     assert_alike(pl.read_parquet(streamed), pl.read_parquet(tmp_path / "one.parquet"))
     for name, value in found[1].items():
-        # A stream takes a selection's total as normal, and its loss without the smallest terms.
-        near = 0.05 if "selected" in name else 1e-6
+        # A stream takes a selection's loss without the smallest terms, and cuts lfsr in bins.
+        rough = "selected" in name and ("total" not in name or "--discoveries" in options)
+        near = 0.05 if rough else 1e-4 if "robust" in name else 1e-6
         assert found[0][name] == (
             pytest.approx(value, rel=near) if type(value) is float else value
         ), name
@@ -113,8 +127,91 @@ def test_lazy_observations_and_tables(kind):
     assert streamed == pytest.approx(whole)
     blanks = sw.by("g", lambda data: data, data=table(600).lazy())[None]
     assert blanks.collect()["g"].to_list() == [None] * 7
+    fits = [sw.shrink_means("estimate", "g", data=d, covariates="z") for d in (lazy, frame)]
+    assert_alike(*(fit.to_frame() for fit in fits))
+    saved = {"covariates": "z", "method": fits[0].saved}
+    assert_alike(
+        *(sw.shrink_means("estimate", "g", data=d, **saved).to_frame() for d in (lazy, frame))
+    )
     with pytest.raises(sw.InputError, match="varies within a unit, needs all rows"):
-        sw.shrink_means("estimate", "g", data=lazy, covariates="z")
+        sw.shrink_means("estimate", "g", data=lazy, covariates="z", method="normal")
+    arms = {"treated": ("k", "m"), "control": ("few", "m"), "measure": "lift"}
+    streamed, whole = (sw.shrink(data=d, **arms) for d in (lazy, frame))
+    assert streamed.summary.reading == whole.summary.reading
+    assert streamed.loss.interval() == pytest.approx(whole.loss.interval())
+    assert streamed.total("flag").upper == pytest.approx(whole.total("flag").upper)
+    assert streamed.estimate == pytest.approx(whole.estimate)
+    assert np.array_equal(streamed.top(7), whole.top(7))
+
+
+def test_many_lazy_tables():
+    frame = table(400).with_columns(lot=pl.when(pl.col("lot") != 7).then("lot"))
+    lazy, whole = (
+        sw.by("lot", sw.shrink, "estimate", "se", data=d, method="normal")
+        for d in (frame.lazy(), frame)
+    )
+    gc.collect()
+    assert list(lazy) == list(whole) and len(lazy) == 100
+    for lot in (0, 55, 99, None):
+        assert_alike(lazy[lot].to_frame().collect(), whole[lot].to_frame())
+
+
+def test_the_levels_of_a_folder_share_its_readings(capsys, tmp_path, monkeypatch):
+    folder, frames, readings = in_folder(table(900), tmp_path / "in"), Convention.frames, []
+    monkeypatch.setattr(Convention, "frames", lambda *a: readings.append(1) or frames(*a))
+    options = "--by", "g", "--method", "normal", "-o"
+    assert run(capsys, "shrink", folder, *options, tmp_path / "out")[0] == 0
+    assert len(readings) <= 3 * 5
+    bad = pl.read_parquet(folder / "1.parquet")
+    bad[200, "se"] = -1.0
+    bad.write_parquet(folder / "1.parquet")
+    error = run(capsys, "shrink", folder, *options, tmp_path / "again")[2]
+    assert "1.parquet" in error and "negative in row 201 " in error
+    assert not (tmp_path / "again").exists()
+
+
+def test_a_control_that_distant_rows_share_is_found_on_a_stream(capsys, tmp_path):
+    sizes = np.append(np.arange(5000, 5299), 5000)
+    frame = pl.DataFrame({"k": 400 + sizes % 37, "c": 400, "n": sizes})
+    folder = in_folder(frame, tmp_path / "in")
+    arms = ["--treated", "k", "n", "--control", "c", "n", "-o"]
+    error = run(capsys, "shrink", folder, *arms, tmp_path / "out")[2]
+    assert "share their control" in error and "--control-id" in error
+    assert "share their control" in run(capsys, "shrink", folder, *arms[:-1])[1]
+    assert run(capsys, "shrink", folder, "--control-id", "none", *arms, tmp_path / "out")[0] == 0
+
+
+def test_an_unknown_name_in_a_contrast_leaves_no_output(capsys, tmp_path):
+    folder, output = in_folder(table(60), tmp_path / "in"), tmp_path / "out.csv"
+    error = run(capsys, "shrink", folder, "--contrast", "r1", "nobody", "-o", output)[2]
+    assert "0 rows are named 'nobody'" in error and not output.exists()
+
+
+def test_questions_of_a_lazy_frame():
+    exact = pl.when(pl.col("lot") != 3).then("se").otherwise(0)
+    frame = table(700).with_columns(weight=pl.col("se") - 1, se=exact)
+    fit, lazy = (sw.shrink("estimate", "se", data=d, covariates="z") for d in (frame, frame.lazy()))
+    for ask in (
+        lambda f: [f.lfdr, f.svalue, f.prob_above(0.4), *f.stakes(0.2).to_columns().values()],
+        lambda f: [*f.robust_interval(0.9).to_columns().values()],
+        lambda f: astuple(f.contrast("weight")) + astuple(f.contrast({3: 1, 650: -2})),
+        lambda f: astuple(f.total("flag", compound="percent")),
+    ):
+        np.testing.assert_allclose(ask(lazy), ask(fit), rtol=1e-6, atol=1e-9)
+
+
+def test_streamed_draws_share_their_errors_across_files(capsys, tmp_path):
+    frame = table(300, groups=12).with_columns(se=3 * pl.col("se")).drop_nulls()
+    folder, output = in_folder(frame, tmp_path / "in"), tmp_path / "out.parquet"
+    assert run(capsys, "shrink", folder, "--groups", "g", "--draws", 1500, "-o", output)[0] == 0
+    fit = sw.shrink("estimate", "se", data=frame, groups="g")
+    draws = pl.read_parquet(output).select(pl.selectors.starts_with("draw_")).to_numpy()
+    assert np.abs((draws.mean(axis=1) - fit.estimate) / draws.std(axis=1)).max() < 0.12
+    in_memory = fit.draws(6000).T
+    for rows in (np.ones(len(fit), dtype=bool), (frame["g"] == "g1").to_numpy()):
+        spread, expected = (each[rows].sum(axis=0).std() for each in (draws, in_memory))
+        assert spread == pytest.approx(expected, rel=0.07)
+    assert draws.sum(axis=0).var() > 2 * draws.var(axis=1).sum()
 
 
 def test_a_table_too_large_to_collect(tmp_path):

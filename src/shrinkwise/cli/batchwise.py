@@ -11,17 +11,19 @@ import numpy as np
 import polars as pl
 
 from shrinkwise.cli.arguments import Assignment
-from shrinkwise.cli.jobs import fitted_job
+from shrinkwise.cli.jobs import Job, fitted_job
 from shrinkwise.cli.last_pass import PARQUET, LastPass, Progress, Reader
 from shrinkwise.cli.outputs import Outputs
 from shrinkwise.cli.parts import AnyPart, Part
 from shrinkwise.cli.population_options import given_options
-from shrinkwise.cli.portions import correlation_option
+from shrinkwise.cli.portions import correlation_option, levels
 from shrinkwise.cli.progress import busy, counted
 from shrinkwise.cli.questions import Questions
 from shrinkwise.cli.roles import Source
 from shrinkwise.core.atomic import is_device, whole_file, whole_folder
 from shrinkwise.core.errors import InputError, among
+from shrinkwise.core.lockstep import in_lockstep
+from shrinkwise.core.threads import serial_blas
 from shrinkwise.files.convention import Convention
 from shrinkwise.files.folders import Files
 from shrinkwise.files.opening import STANDARD_STREAM
@@ -30,18 +32,23 @@ from shrinkwise.files.spreadsheet import formula_note
 from shrinkwise.files.survey import Uses
 from shrinkwise.files.table import Table
 from shrinkwise.files.write import Format, write_batches
+from shrinkwise.results.fit import Fit
+from shrinkwise.rows.arms import independent
 from shrinkwise.rows.observations import read_with_units
 from shrinkwise.rows.ratios import TELLING_ROWS
 from shrinkwise.rows.stream import (
+    ByKey,
     DaskRunner,
+    Errand,
     Partition,
     Runner,
+    SharedPass,
     Stream,
     add_up,
     needing_all_rows,
 )
 from shrinkwise.storage.saved import SavedPrior
-from shrinkwise.verbs.by import require_few_streamed
+from shrinkwise.verbs.by import require_few
 from shrinkwise.verbs.means import shrink_observed
 
 T = TypeVar("T")
@@ -125,39 +132,55 @@ def run_streamed(files: Files, scheduler: str | None, roles: Assignment, order: 
         roles = quiet.sum(partial(_with_scale, roles, convention, order.scale), [partitions])
         # Reading does not depend on the method.
         read = read_with_units if roles.source.unit else roles.source.likelihood(None).read
-        reader, levels = Reader(roles, convention, read), [None]
-        if by:
-            levels = list(dict.fromkeys(runner.sum(partial(_levels, reader, names), partitions)))
-            levels.sort(key=lambda level: level is None)
-            require_few_streamed(len(levels))
-        streams = {
-            k: Stream(partitions, partial(reader.of_level, k), names, runner) for k in levels
-        }
+        reader = Reader(roles, convention, read)
+        rows = Stream(partitions, partial(reader.columns, None), names, runner)
         said = [*roles.said, *convention.said]
-        work = _of_units if roles.source.unit else partial(_of_rows, reader)
-        parts = work(streams, order, said)
+        with serial_blas:
+            parts = (_of_units if roles.source.unit else _of_rows)(reader, rows, order, said)
     outputs.show(parts, by)
+
+
+def _each_level(reader: Reader, rows: Stream, job: Callable[[Any, Stream], T]) -> dict[Any, T]:
+    """The levels of --by share each reading of the rows."""
+    if not reader.roles.source.by:
+        return {None: job(None, rows)}
+
+    def of_level(level: str | None, ask: Callable[[Errand], Any]) -> T:
+        with among(level):
+            return job(level, replace(rows, starts={}, shared=ask))
+
+    def serve(tasks: dict[Any, Errand]) -> Any:
+        return rows.runner.total(SharedPass(reader.tables, rows.names, tasks), rows.partitions)
+
+    found = rows.runner.sum(partial(_levels, reader, rows.names), rows.partitions)
+    require_few(len(found) - (None in found))
+    return in_lockstep(of_level, sorted(found, key=lambda level: level is None), serve)
 
 
 def _names(uses: Uses) -> list[str]:
     return list(dict.fromkeys([*uses.numbers, *uses.either, *uses.labels]))
 
 
-def _levels(reader: Reader, names: list[str], partition: Partition) -> list[Any]:
-    found = dict.fromkeys(k for tables in partition.read(reader.tables, names) for k in tables)
-    require_few_streamed(len(found))
-    return list(found)
+def _levels(reader: Reader, names: Sequence[str], partition: Partition) -> ByKey:
+    def of_frame(frame: pl.DataFrame) -> Iterable[str | None]:
+        return levels(Table(frame, reader.convention), reader.roles.source.by)
+
+    found = ByKey()
+    for some in partition.read(of_frame, names):
+        found.update(dict.fromkeys(some, 0))
+        require_few(len(found) - 1)
+    return found
 
 
-def _of_units(streams: dict[Any, Stream], order: Order, said: list[str]) -> list[AnyPart]:
+def _of_units(reader: Reader, rows: Stream, order: Order, said: list[str]) -> list[AnyPart]:
     source, outputs, parts = order.source, order.outputs, list[AnyPart]()
     if order.questions.select:
         raise InputError("--select marks rows, and here the result has one row a unit. Use --top.")
-    for level, rows in streams.items():
-        with among(level, bool(source.by)):
-            fit = shrink_observed(
-                rows, (source.value or "", source.unit or ""), **order.options(level)
-            )
+
+    def fitted(level: str | None, own: Stream) -> Fit:
+        return shrink_observed(own, (source.value or "", source.unit or ""), **order.options(level))
+
+    for level, fit in _each_level(reader, rows, fitted).items():
         assert fit.inputs.frame is not None
         names = fit.inputs.frame.to_native()[:, :1]
         answers = order.questions.answer(fit, names, None, outputs.level)
@@ -168,19 +191,24 @@ def _of_units(streams: dict[Any, Stream], order: Order, said: list[str]) -> list
     return outputs.write(parts, None, source.by, saved, order.title, order.questions.seed)
 
 
-def _of_rows(
-    reader: Reader, streams: dict[Any, Stream], order: Order, said: list[str]
-) -> list[AnyPart]:
-    outputs, by, jobs = order.outputs, order.source.by, {}
-    for level, rows in streams.items():
-        with among(level, bool(by)):
-            options = order.options(level) | correlation_option(reader.roles)
-            jobs[level] = fitted_job(rows, reader.roles, options, order.questions, outputs)
+def _of_rows(reader: Reader, rows: Stream, order: Order, said: list[str]) -> list[AnyPart]:
+    outputs, by, streams = order.outputs, order.source.by, {}
+
+    def fitted(level: str | None, own: Stream) -> Job:
+        arms = (
+            independent(own.total_of_frames(reader.survey)) if reader.roles.source.treated else None
+        )
+        streams[level] = own = replace(own, convert=partial(reader.columns, arms))
+        options = order.options(level) | correlation_option(reader.roles)
+        return fitted_job(own, arms, reader.roles, options, order.questions, outputs)
+
+    jobs = _each_level(reader, rows, fitted)
     output, runner, partitions = outputs.output, rows.runner, list(rows.partitions)
     last = LastPass(
         reader,
         {level: job.task for level, job in jobs.items()},
-        {level: rows.starts for level, rows in streams.items()},
+        {level: own.convert for level, own in streams.items()},
+        {level: own.starts for level, own in streams.items()},
         any(job.needs_status for job in jobs.values()),
         outputs,
         PARQUET if _is_folder(output) else outputs.form,
@@ -197,7 +225,11 @@ def _of_rows(
             folder = drafts.enter_context(whole_folder(output))
             tally = runner.total(partial(last.write_part, folder), partitions)
         else:
-            tally = _write_file(last, partitions, runner, output)
+            # What is said of the rows may still fail, and then no file may appear.
+            draft = (
+                output if output == STANDARD_STREAM else drafts.enter_context(whole_file(output))
+            )
+            tally = _write_file(last, partitions, runner, draft)
         assert tally is not None
         parts = [
             job.part(k, tally.found[k], said * (not j)) for j, (k, job) in enumerate(jobs.items())

@@ -11,20 +11,24 @@ import polars as pl
 
 from shrinkwise.cli import selections
 from shrinkwise.cli.arguments import Assignment
-from shrinkwise.cli.outputs import Outputs
+from shrinkwise.cli.outputs import Outputs, draw_columns
 from shrinkwise.cli.parts import AnyPart, JointPart, Part
-from shrinkwise.cli.questions import Questions, marked_rows
+from shrinkwise.cli.questions import Questions, marked_rows, require_one_row, rows_named
 from shrinkwise.core.arrays import Additive
 from shrinkwise.core.errors import on_scale
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.files.table import Table
 from shrinkwise.results import shipping
+from shrinkwise.results.by_batch import Drawer, chance_above, robust_rule
 from shrinkwise.results.glimpse import Glimpse
 from shrinkwise.results.lazy import batch_results, has_status, stacked
-from shrinkwise.results.picking import Highest, PickedSums, Picker, Sure
+from shrinkwise.results.picking import EffectSums, Highest, PickedSums, Picker, Sure
+from shrinkwise.results.robust import RobustRule
 from shrinkwise.results.several.batches import BatchWork, outcome_sums
 from shrinkwise.results.several.overview import Overview
 from shrinkwise.results.summary import Summary
+from shrinkwise.results.summing import compounding
+from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.source import MemoryRows, Rows
 from shrinkwise.storage.saved import SavedPrior
@@ -51,8 +55,9 @@ class Job:
 
 
 def fitted_job(
-    rows: Rows, roles: Assignment, options: dict[str, Any], questions: Questions, outputs: Outputs
-) -> Job:
+    rows: Rows, arms: ArmSurvey | None, roles: Assignment, options: dict[str, Any],
+    questions: Questions, outputs: Outputs,
+) -> Job:  # fmt: skip
     ratios = roles.source.scale == "log"
     above, ship = (
         None if value is None else on_scale(value, "threshold", ratios)
@@ -68,7 +73,8 @@ def fitted_job(
             lambda _, tally, said: JointPart(None, Overview.of(joint, tally, said)),
             SavedPrior(joint.for_new_rows()) if outputs.save else None,
         )
-    found = fit_streamed(rows, roles.source.likelihood(options["method"]), ratios=ratios, **options)
+    likelihood = roles.source.likelihood(options["method"])
+    found = fit_streamed(rows, likelihood, arms=arms, ratios=ratios, **options)
     if outputs.output or outputs.save or questions.selects:
         found = found.with_signs()
         found.trained.model.prepare(outputs.level if outputs.output else None, above)
@@ -79,11 +85,15 @@ def fitted_job(
         picker = Sure.of(found, questions.discoveries, questions.side)
     task = _Single(
         found.placer, found.step, found.trained.census.rows, outputs, roles.source.by, above, ship,
-        picker, questions.select,
+        picker, questions, compounding(questions.compound, bool(arms and arms.lifts)),
+        robust_rule(found, outputs.level) if questions.robust else None,
+        Drawer.of(found, outputs.draws, questions.seed) if outputs.draws else None,
     )  # fmt: skip
     return Job(
         task,
-        lambda level, tally, said: _part(found, task, questions, level, tally, said),
+        lambda level, tally, said: _part(
+            found, task, level, tally, [*said, *(arms.said if arms else ())]
+        ),
         SavedPrior(found.to_save()) if outputs.save else None,
         has_status(found),
     )
@@ -91,12 +101,15 @@ def fitted_job(
 
 @dataclass(frozen=True)
 class _Seen(Additive):
-    """`picked` and `costs` are 0 if they were not asked for."""
+    """All but the first two are 0 if they were not asked for."""
 
     sums: Any
     glimpse: Glimpse
     picked: Any
     costs: Any
+    contrast: Any
+    named: Any
+    half_lengths: float
 
 
 @dataclass(frozen=True)
@@ -109,11 +122,15 @@ class _Single:
     above: float | None
     ship: float | None
     picker: Picker | None
-    select: str | None
+    questions: Questions
+    unit: str
+    robust: RobustRule | None
+    drawer: Drawer | None
 
     def __call__(self, table: Table, columns: Columns, status: bool) -> tuple[_Seen, Added]:
         names = table.names(besides=self.by)
-        marked = None if self.select is None else marked_rows(table.labels(self.select))
+        select = self.questions.select
+        marked = None if select is None else marked_rows(table.labels(select))
 
         def of_block(block: Columns) -> tuple[_Seen, Added]:
             own = slice(first := block.start - columns.start, first + len(block))
@@ -131,7 +148,7 @@ class _Single:
         costs: Any
         asked, outputs, costs = Added(), self.outputs, 0
         if self.above is not None:
-            asked["p_above"] = 1 - batch.joint.tails(self.above, np.arange(len(batch.columns)))[0]
+            asked["p_above"] = chance_above(self.above, batch)
         stakes = None if self.ship is None else shipping.stakes(batch.joint, self.ship)
         chosen = stakes.ship if stakes else self.picker(batch) if self.picker else chosen
         if chosen is not None:
@@ -140,21 +157,28 @@ class _Single:
             asked |= {"svalue": self.picker.svalue(batch), "lfdr": batch.signs.lfdr}
         if stakes:
             asked, costs = asked | stakes.to_columns(), stakes.costs(batch.columns.missing)
+        (named, contrast), halves = self._contrast(batch, names), 0.0
+        if self.robust:
+            robust = self.robust.intervals(batch.with_se, self.placer.model)
+            asked, halves = asked | robust.to_columns(), robust.half_lengths(batch.columns.usable)
         glimpse = Glimpse.of(batch, self.rows, bool(outputs.report or outputs.plot), names, asked)
-        seen = _Seen(
-            batch.sums(), glimpse, 0 if chosen is None else PickedSums.of(batch, chosen), costs
-        )
-        return seen, batch_results(batch, outputs.level, status) | asked if outputs.output else {}
+        picked = 0 if chosen is None else PickedSums.of(batch, chosen, self.unit)
+        seen = _Seen(batch.sums(), glimpse, picked, costs, contrast, named, halves)
+        if not outputs.output:
+            return seen, {}
+        drawn = draw_columns(self.drawer(batch)) if self.drawer else {}
+        return seen, batch_results(batch, outputs.level, status) | asked | drawn
+
+    def _contrast(self, batch: PlacedBatch, names: pl.DataFrame) -> tuple[Any, Any]:
+        """How many rows have each of its names, and its sums."""
+        if (pair := self.questions.contrast) is None:
+            return 0, 0
+        one, other = (rows_named(names, name, len(batch.columns)) for name in pair)
+        return np.array([one.sum(), other.sum()]), EffectSums.of(batch, 1.0 * one - other)
 
 
-def _part(
-    found: Streamed,
-    task: _Single,
-    questions: Questions,
-    by: str | None,
-    seen: _Seen,
-    said: list[str],
-) -> Part:
+def _part(found: Streamed, task: _Single, by: str | None, seen: _Seen, said: list[str]) -> Part:
+    questions = task.questions
     summary, level = (
         Summary.of(found.trained, found.exact or found.settled(seen.sums), said),
         task.outputs.level,
@@ -164,7 +188,7 @@ def _part(
     answers.columns = {column.name: column.to_numpy() for column in seen.glimpse.asked}
     if seen.picked:
         picks = selections.Picks.of_stream(
-            found, summary, seen.picked, level, task.select is None or None
+            found, summary, seen.picked, level, task.unit, questions.select is None or None
         )
         if isinstance(task.picker, Sure):
             selections.tell_discoveries(picks, task.picker.null_share, level, answers)
@@ -173,6 +197,14 @@ def _part(
         selections.tell_own_error(picks, level, answers)
     if task.ship is not None:
         selections.tell_costs(seen.costs, fit.model.ratios, answers)
+    if questions.contrast:
+        for name, count in zip(questions.contrast, seen.named.tolist(), strict=True):
+            require_one_row(count, name, seen.glimpse.table)
+        effect = seen.contrast.effect(found, level)
+        selections.tell_contrast(questions.contrast, effect, fit.model.ratios, level, answers)
+    if task.robust:
+        half = seen.half_lengths / found.trained.census.usable
+        selections.tell_robust(task.robust.coefficients, half, answers)
     return Part(by, fit, np.arange(len(fit)), seen.glimpse.table, answers)
 
 

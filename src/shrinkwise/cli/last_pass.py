@@ -13,14 +13,17 @@ from shrinkwise.cli.arguments import Assignment
 from shrinkwise.cli.jobs import Task
 from shrinkwise.cli.outputs import Outputs, with_added
 from shrinkwise.cli.portions import levels
+from shrinkwise.core.arrays import Additive
 from shrinkwise.core.threads import read_ahead
 from shrinkwise.files.convention import Convention
 from shrinkwise.files.table import Table
 from shrinkwise.files.write import Format, write_batches
 from shrinkwise.results.lazy import stacked
+from shrinkwise.rows.arm_survey import ArmSurvey
+from shrinkwise.rows.arms import survey_arms
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.frames import STREAMED_CONTEXT, Read, batch_columns
-from shrinkwise.rows.stream import Partition, add_up, rows_a_batch
+from shrinkwise.rows.stream import ByKey, Partition, add_up, rows_a_batch
 
 COLUMNS_AN_OUTCOME = 8  # In the output.
 PARQUET = Format("parquet")
@@ -32,57 +35,52 @@ class Reader:
     convention: Convention
     read: Read
 
-    def columns(self, table: Table) -> Columns:
+    def columns(self, arms: ArmSurvey | None, frame: pl.DataFrame) -> Columns:
+        """`arms` is the survey of a table of two arms."""
+        table = Table(frame, self.convention)
         if each := [own.measurements(table) for own in self.roles.outcomes.values()]:
             return batch_columns(self.read, each)
         given = {k: v for k, v in self.roles.measurements(table).items() if k != "per"}
         context = self.roles.context(table)
-        return batch_columns(self.read, given | {name: context[name] for name in STREAMED_CONTEXT})
+        given |= {name: context[name] for name in STREAMED_CONTEXT}
+        return batch_columns(self.read, given | ({"survey": arms} if arms else {}))
 
-    def tables(self, frame: pl.DataFrame) -> dict[str | None, tuple[Any, Table]]:
-        """Each level of --by, with its rows."""
-        table, by = Table(frame, self.convention), self.roles.source.by
-        if by is None:
-            return {None: (None, table)}
-        return {
-            k: (rows, Table(frame[rows], self.convention)) for k, rows in levels(table, by).items()
-        }
+    def survey(self, frame: pl.DataFrame) -> ArmSurvey:
+        return survey_arms(self.roles.measurements(Table(frame, self.convention)))
 
-    def of_level(self, level: str | None, frame: pl.DataFrame) -> Columns | None:
-        table, by = Table(frame, self.convention), self.roles.source.by
-        if by is not None:
-            labels = table.labels(by).cast(pl.String).fill_null("")
-            table = Table(frame.filter(labels == (level or "")), self.convention)
-        return self.columns(table) if len(table.frame) else None
+    def tables(self, frame: pl.DataFrame) -> dict[str | None, tuple[Any, pl.DataFrame]]:
+        """Each level of --by, with the places of its rows and those rows."""
+        if (by := self.roles.source.by) is None:
+            return {None: (None, frame)}
+        each = levels(Table(frame, self.convention), by)
+        return {level: (rows, frame[rows]) for level, rows in each.items()}
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progress(Additive):
     """What each level's task has found so far, and the formulas that were made text."""
 
-    found: dict[str | None, Any]
+    found: ByKey
     formulas: int = 0
-
-    def __add__(self, other: "Progress") -> "Progress":
-        both = {k: self.found[k] + v if k in self.found else v for k, v in other.found.items()}
-        return Progress(self.found | both, self.formulas + other.formulas)
 
 
 @dataclass(frozen=True)
 class LastPass:
-    """`starts` holds, for each level, its rows before each partition."""
+    """For each level, `converts` reads its rows, and `starts` counts them before each partition."""
 
     reader: Reader
     tasks: dict[str | None, Task]
+    converts: dict[str | None, Callable[[pl.DataFrame], Columns]]
     starts: dict[str | None, dict[int, int]]
     status: bool
     outputs: Outputs
     form: Format
 
     def _batch(self, before: dict[Any, int], frame: pl.DataFrame) -> tuple[Progress, pl.DataFrame]:
-        found, parts, places = {}, [], []
-        for level, (rows, table) in self.reader.tables(frame).items():
-            columns = replace(self.reader.columns(table), start=before[level])
+        found, parts, places = ByKey(), [], []
+        for level, (rows, own) in self.reader.tables(frame).items():
+            columns = replace(self.converts[level](own), start=before[level])
+            table = Table(own, self.reader.convention)
             found[level], added = self.tasks[level](table, columns, self.status)
             before[level] += len(columns)
             parts.append(added)
@@ -100,7 +98,9 @@ class LastPass:
     def frames(self, partition: Partition, tallies: list[Progress]) -> Iterator[pl.DataFrame]:
         roles = self.reader.roles
         in_context = any(getattr(roles.source, name) for name in STREAMED_CONTEXT)
-        step = rows_a_batch(COLUMNS_AN_OUTCOME * (len(roles.outcomes) + 2 * in_context))
+        step = rows_a_batch(
+            COLUMNS_AN_OUTCOME * (len(roles.outcomes) + 2 * in_context) + 2 * self.outputs.draws
+        )
         sliced = replace(partition, batches=partial(_in_slices, partition.batches, step))
         before = {level: starts.get(partition.number, 0) for level, starts in self.starts.items()}
         for tally, frame in read_ahead(sliced.read(partial(self._batch, before), None)):

@@ -157,10 +157,7 @@ class Outputs:
                 )
             added = part.fit.to_columns(self.level, status=status) | part.answers.columns
             if self.draws:
-                added |= {
-                    f"draw_{k + 1}": row
-                    for k, row in enumerate(part.fit.draws(self.draws, rng=seed))
-                }
+                added |= draw_columns(part.fit.draws(self.draws, rng=seed))
             frames.append(with_added(base, added))
         if len(parts) == 1 or units is not None:
             return pl.concat(frames)
@@ -191,6 +188,10 @@ class Outputs:
 
     def _text(self, part: AnyPart, by: str | None) -> str:
         return printable(f"{_heading(by, part)}: " * bool(by) + part_in_words(part, self.level))
+
+
+def draw_columns(draws: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"draw_{k + 1}": row for k, row in enumerate(draws)}
 
 
 def with_added(frame: pl.DataFrame, added: dict[str, np.ndarray]) -> pl.DataFrame:

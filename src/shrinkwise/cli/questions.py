@@ -1,6 +1,6 @@
 """The options that ask something of a fit."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,11 +11,12 @@ from shrinkwise.cli.population_options import About, given_options
 from shrinkwise.cli.sections import OUTCOMES, QUESTIONS, USUAL
 from shrinkwise.cli.selections import (
     Picks,
-    effect_in_words,
+    tell_contrast,
     tell_costs,
     tell_discoveries,
     tell_gain_in_groups,
     tell_own_error,
+    tell_robust,
     tell_selection,
 )
 from shrinkwise.core.errors import InputError
@@ -113,15 +114,15 @@ class Questions:
             answers.columns |= stakes.to_columns()
             tell_costs(stakes.costs(fit.missing), fit.model.ratios, answers)
         if self.contrast is not None:
-            one, other = (_named_row(names, name) for name in self.contrast)
-            effect = fit.contrast(one.astype(float) - other, level)
-            answers.figures["contrast"] = asdict(effect)
-            answers.sentences.append(
-                f"{(' over ' if fit.model.ratios else ' minus ').join(self.contrast)} is "
-                f"{effect_in_words(effect, level)}."
-            )
+            one, other = (rows_named(names, name, len(fit)) for name in self.contrast)
+            for name, rows in zip(self.contrast, (one, other), strict=True):
+                require_one_row(int(rows.sum()), name, names)
+            effect = fit.contrast(1.0 * one - other, level)
+            tell_contrast(self.contrast, effect, fit.model.ratios, level, answers)
         if self.robust:
-            _robust(fit, level, answers)
+            robust, usable = fit.robust_interval(level), fit.columns.usable
+            answers.columns |= robust.to_columns()
+            tell_robust(robust.coefficients, robust.half_lengths(usable) / usable.sum(), answers)
         return answers
 
     @property
@@ -182,15 +183,16 @@ def marked_rows(marked: pl.Series) -> np.ndarray:
     return text.is_in(["1", "1.0", "true", "yes"]).to_numpy()
 
 
-def _named_row(names: pl.DataFrame, name: str) -> np.ndarray:
-    found = np.zeros(len(names), dtype=bool)
+def rows_named(names: pl.DataFrame, name: str, rows: int) -> np.ndarray:
+    found = np.zeros(rows, dtype=bool)
     for column in names:
         found |= (column.cast(pl.String) == name).fill_null(False).to_numpy()
-    if found.sum() != 1:
-        raise InputError(
-            f"{found.sum()} rows are named {name!r} in {names.columns}. Name exactly one."
-        )
     return found
+
+
+def require_one_row(count: int, name: str, names: pl.DataFrame) -> None:
+    if count != 1:
+        raise InputError(f"{count} rows are named {name!r} in {names.columns}. Name exactly one.")
 
 
 def _discovered_cells(fit: JointFit, found: np.ndarray, level: float, answers: Answers) -> None:
@@ -216,16 +218,3 @@ def _combined(fit: JointFit, weights: list[float], level: float, answers: Answer
     answers.sentences.append(
         f"The weighted sum is typically off by {total.summary.usual.in_words(level)}."
     )
-
-
-def _robust(fit: Fit, level: float, answers: Answers) -> None:
-    robust = fit.robust_interval(level)
-    half = float(np.mean((robust.upper - robust.lower)[fit.columns.usable]) / 2)
-    answers.columns |= {
-        "robust": robust.estimate,
-        "robust_lower": robust.lower,
-        "robust_upper": robust.upper,
-    }
-    answers.figures["robust"] = {"coefficients": robust.coefficients, "mean_half_length": half}
-    terms = ", ".join(f"{name} {value:.6g}" for name, value in robust.coefficients.items())
-    answers.sentences.append(f"Robust intervals: mean half-length {half:.4g}; regression {terms}.")

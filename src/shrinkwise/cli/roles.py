@@ -18,6 +18,7 @@ from shrinkwise.cli.sections import (
     USUAL,
 )
 from shrinkwise.core.errors import InputError
+from shrinkwise.core.threads import once
 from shrinkwise.files.numbers import Mark
 from shrinkwise.files.totals import Choice
 from shrinkwise.likelihoods.binomial import Binomial
@@ -231,7 +232,7 @@ class Source:
             if len(names) > 1
         }
 
-    @property
+    @once
     def verb(self) -> Callable[..., Fit]:
         used = {
             verb: [name for name in names if name in self.given()] for verb, names in _KINDS.items()
@@ -253,7 +254,13 @@ class Source:
         """That of a table which streams."""
         if self.verb is shrink_counts:
             return poisson_per(self.per, method)
-        given = {"x": self.estimate, "df": self.df, "t": self.t, "p": self.p}
+        given = {
+            "x": self.estimate,
+            "df": self.df,
+            "t": self.t,
+            "p": self.p,
+            "treated": self.treated,
+        }
         return Binomial() if self.verb is shrink_rates else for_estimates(given)
 
     @property

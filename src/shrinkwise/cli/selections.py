@@ -1,4 +1,4 @@
-"""What is said of the rows that the options select."""
+"""What is said of the rows that the options select or compare."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -12,10 +12,10 @@ from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import Streamed
 from shrinkwise.report.listing import Answers
 from shrinkwise.results.choosing import SIDES
-from shrinkwise.results.decisions import Effect
 from shrinkwise.results.fit import Fit
 from shrinkwise.results.picking import PickedSums
 from shrinkwise.results.summary import Portion, Summary
+from shrinkwise.results.summing import Effect, compounding
 
 
 def effect_in_words(effect: Effect, level: float) -> str:
@@ -59,7 +59,7 @@ class Picks:
             fit.false_sign_rate(rows),
             effect,
             portion,
-            fit.compounding(compound) != "no",
+            compounding(compound, fit.inputs.lifts) != "no",
         )
 
     @classmethod
@@ -69,6 +69,7 @@ class Picks:
         summary: Summary,
         picked: PickedSums,
         level: float,
+        unit: str,
         chosen: bool | None,
     ) -> "Picks":
         counts = {side: getattr(picked, side).rows for side in SIDES}
@@ -82,11 +83,13 @@ class Picks:
             )
 
         def effect(side: str, averaged: bool) -> Effect:
-            return getattr(picked, side).effect(found, level, averaged)
+            own = getattr(picked, side)
+            if averaged:
+                return own.effect(found, level, scale=1 / own.rows)
+            return own.effect(found, level, unit)
 
-        return cls(
-            found.trained.model, counts, picked.wrong / max(counts["both"], 1), effect, portion
-        )
+        wrong = picked.wrong / max(counts["both"], 1)
+        return cls(found.trained.model, counts, wrong, effect, portion, unit != "no")
 
     @property
     def verb(self) -> str:
@@ -176,3 +179,17 @@ def tell_costs(costs: Floats, ratios: bool, answers: Answers) -> None:
         f"Wrong choices should cost {shipped:.3g} among the shipped rows, and {dropped:.3g} among "
         f"the dropped ones{', in logs' * ratios}."
     )
+
+
+def tell_contrast(
+    names: tuple[str, str], effect: Effect, ratios: bool, level: float, answers: Answers
+) -> None:
+    answers.figures["contrast"] = asdict(effect)
+    pair = (" over " if ratios else " minus ").join(names)
+    answers.sentences.append(f"{pair} is {effect_in_words(effect, level)}.")
+
+
+def tell_robust(coefficients: dict[str, float], half: float, answers: Answers) -> None:
+    answers.figures["robust"] = {"coefficients": coefficients, "mean_half_length": half}
+    terms = ", ".join(f"{name} {value:.6g}" for name, value in coefficients.items())
+    answers.sentences.append(f"Robust intervals: mean half-length {half:.4g}; regression {terms}.")

@@ -157,8 +157,10 @@ def _run(
             raise InputError("--draws is for one outcome. Leave it out.")
     order = Order(source, options, scale, questions, outputs, f"Shrunk estimates: {file.name}")
     against = obstacles(roles, questions, outputs)
-    # Each level of --by reads all the rows, and a covariate of single observations needs them all.
-    awkward = source.by or (source.unit and (source.covariates or source.categories))
+    # These are quicker in memory, and shared controls and the mixed model of observations need it.
+    awkward = (
+        source.by or source.treated or (source.unit and (source.covariates or source.categories))
+    )
     to_folder = outputs.output and not outputs.output.suffix and outputs.output != STANDARD_STREAM
     if awkward and not (
         against or (several and size > STREAMED_BYTES) or running.scheduler or to_folder
@@ -188,7 +190,7 @@ def _fit(roles: Assignment, arguments: dict[str, Any], options: dict[str, Any]) 
 def _parts(table: Table, roles: Assignment, order: Order) -> list[AnyPart]:
     arguments, by, select = roles.arguments(table), roles.source.by, order.questions.select
     marked, names = None if select is None else table.labels(select), table.names(besides=by)
-    said, portions = [*roles.said, *table.convention.said], list[_Portion]()
+    said, each = [*roles.said, *table.convention.said], list[_OfLevel]()
     for level, rows in levels(table, by).items():
         with among(level, bool(by)):
             options = correlation_option(roles, rows) | order.options(level)
@@ -197,11 +199,11 @@ def _parts(table: Table, roles: Assignment, order: Order) -> list[AnyPart]:
             names[rows] if by and names.width else names,
             take(marked, rows),
         )
-        portions.append(_Portion(level, rows, options, *own, said * (not portions)))
-    return in_processes(partial(_part, roles, order.questions, order.outputs), portions)
+        each.append(_OfLevel(level, rows, options, *own, said * (not each)))
+    return in_processes(partial(_part, roles, order.questions, order.outputs), each)
 
 
-class _Portion(NamedTuple):
+class _OfLevel(NamedTuple):
     """What one level of --by is fitted from."""
 
     level: str | None
@@ -213,7 +215,7 @@ class _Portion(NamedTuple):
     said: list[str]
 
 
-def _part(roles: Assignment, questions: Questions, outputs: Outputs, portion: _Portion) -> AnyPart:
+def _part(roles: Assignment, questions: Questions, outputs: Outputs, portion: _OfLevel) -> AnyPart:
     (level, rows, options, arguments, names, marked, said), coverage = portion, outputs.level
     with among(level, bool(roles.source.by)):
         if roles.has_several:

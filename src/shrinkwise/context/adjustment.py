@@ -1,6 +1,8 @@
 """Covariates of single observations, which are taken out before each unit's mean is formed."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +10,14 @@ from shrinkwise.context.design import Design
 from shrinkwise.context.growth import Target, fit_linear
 from shrinkwise.context.structure import Coded, Structure
 from shrinkwise.context.working import Independent
-from shrinkwise.core.arrays import Floats, Indices, Mask, sums_by
+from shrinkwise.core.arrays import Floats, Indices, Mask, column_dots, sums_by
 from shrinkwise.core.errors import InputError
+from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.labels import Labels
+from shrinkwise.rows.observations import UNITS
+from shrinkwise.rows.sampling import WIDE_BLOCK, Register, Roll, sample_of
+from shrinkwise.rows.source import Rows
 
 UNIT = "(unit)"
 
@@ -53,34 +59,91 @@ class Adjustment:
         return self.slopes @ self.design.matrix(covariates, rows)[1:]
 
 
-def within_units(values: Floats, units: Labels, varying: Covariates) -> tuple[Adjustment, Floats]:
+class Within(NamedTuple):
+    """With the variance that the slopes' error adds to each unit's mean, and the blank rows."""
+
+    adjustment: Adjustment
+    added: Floats
+    blank: int
+
+
+def within_units(rows: Rows, sample: Columns, units: int) -> Within:
     """From the differences within units alone, so that good units that get easy cases bias nothing.
 
-    With the variance that the slopes' error adds to each unit's mean.
+    The rows' context holds the covariates that vary, and the units as its one grouping. The
+    `sample` settles only how the covariates become columns.
     """
-    seen = ~np.isnan(values)
-    design, codes = Design.of(varying, seen, intercept=True), units.codes[seen]
-    table = np.vstack([values, design.matrix(varying, len(values))[1:]])[:, seen]
-    means = _means(table, codes, len(units.levels))
-    y, *columns = table - means[:, codes]
-    matrix = np.reshape(columns, (len(columns), len(y)))
-    inverse = np.linalg.pinv(gram := matrix @ matrix.T, 1e-10, hermitian=True)
-    slopes = inverse @ matrix @ y
-    df = len(y) - len(np.unique(codes)) - round(np.sum(inverse * gram))
+    design = Design.of(sample.context, ~np.isnan(sample.x), intercept=True)
+    step = WIDE_BLOCK // (1 + len(design.features) // 16)
+    blank, counts, *sums = rows.total(partial(_unit_sums, design, units), step)
+    means = np.array(sums) / np.maximum(counts, 1)
+    products = rows.total(partial(_products, design, means), step)
+    inverse = np.linalg.pinv(gram := products[1:, 1:], 1e-10, hermitian=True)
+    slopes = inverse @ products[0, 1:]
+    df = round(counts.sum() - np.count_nonzero(counts) - np.sum(inverse * gram))
     if df < 1:
         raise InputError(
-            f"The units have too few observations to adjust for {list(varying.columns)}. "
+            f"The units have too few observations to adjust for {list(sample.context.columns)}. "
             "Leave those out, or give one value a unit."
         )
-    variance = float(np.sum((y - slopes @ matrix) ** 2) / df)
-    adjustment = Adjustment(design, slopes, variance, np.sqrt(variance * inverse.diagonal()), df)
-    return adjustment, variance * np.sum(means[1:] * (inverse @ means[1:]), 0)
-
-
-def _means(table: Floats, codes: Indices, units: int) -> Floats:
-    return np.array([sums_by(codes, row, units) for row in table]) / np.maximum(
-        np.bincount(codes, minlength=units), 1
+    variance = max(float(products[0, 0] - slopes @ products[0, 1:]), 0) / df
+    average = means[1:] @ counts / counts.sum()  # A sample's is not quite the table's.
+    features = tuple(
+        replace(each, origin=each.origin + shift * each.scale)
+        for each, shift in zip(design.features, average.tolist(), strict=True)
     )
+    errors, apart = np.sqrt(variance * inverse.diagonal()), means[1:] - average[:, None]
+    adjustment = Adjustment(replace(design, features=features), slopes, variance, errors, df)
+    return Within(adjustment, variance * column_dots(apart, inverse @ apart), int(blank.sum()))
+
+
+def _seen(design: Design, columns: Columns) -> tuple[Floats, Indices, Mask]:
+    """The values above their covariates, and their units."""
+    seen, table = ~np.isnan(columns.x), design.matrix(columns.context, len(columns))
+    table[0] = columns.x
+    return table[:, seen], columns.context.groups.codes[seen], seen
+
+
+def _unit_sums(design: Design, units: int, columns: Columns) -> Floats:
+    table, codes, seen = _seen(design, columns)
+    blank = 1.0 * columns.context.blank_columns(len(seen))[seen]
+    return np.array([sums_by(codes, row, units) for row in (blank, np.ones(len(codes)), *table)])
+
+
+def _products(design: Design, means: Floats, columns: Columns) -> Floats:
+    table, codes, _ = _seen(design, columns)
+    table -= means[:, codes]
+    return table @ table.T
+
+
+def adjusted_stream(
+    rows: Rows, units: Labels, varying: list[str], saved: Adjustment | None
+) -> tuple[Rows, Within]:
+    """The observations with these covariates taken out, by slopes that are `saved` or fitted."""
+    alone = rows.mapped(partial(_only, varying, None))
+    if saved:
+        found = Within(saved, np.zeros(1), alone.total(_blanks))
+    else:
+        sample = sample_of(alone, alone.total(Roll.of, WIDE_BLOCK))
+        coded = rows.mapped(partial(_only, varying, Register.of({UNITS: units.names})))
+        found = within_units(coded, sample, len(units.levels))
+    return rows.mapped(partial(_less, found.adjustment, varying)), found
+
+
+def _only(names: list[str], units: Register | None, columns: Columns) -> Columns:
+    given = columns.context
+    groupings = {UNITS: units.recoded(UNITS, given.groupings[UNITS])} if units else {}
+    return replace(columns, context=Covariates({k: given.columns[k] for k in names}, groupings))
+
+
+def _blanks(columns: Columns) -> int:
+    return int(np.sum(columns.context.blank_columns(len(columns)) & ~np.isnan(columns.x)))
+
+
+def _less(adjustment: Adjustment, names: list[str], columns: Columns) -> Columns:
+    others = {k: v for k, v in columns.context.columns.items() if k not in names}
+    x = columns.x - adjustment.of(columns.context, len(columns))
+    return replace(columns, x=x, context=replace(columns.context, columns=others))
 
 
 def by_mixed_model(

@@ -1,7 +1,6 @@
 """What a context is made of, and how it reads rows: those that it was fitted to, and new ones."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from shrinkwise.context.curves import Curve, Knots
 from shrinkwise.context.design import Design
 from shrinkwise.core.arrays import Floats, Indices, Mask, sums_by
 from shrinkwise.core.errors import InputError
+from shrinkwise.core.threads import once
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.labels import Labels
 
@@ -171,7 +171,7 @@ class Coded:
             kind = "dates" if structure.clock.dated else "numbers"
             raise InputError(f"The prior was fitted with {kind} for time. Pass {kind} again.")
 
-    @cached_property
+    @once
     def codes(self) -> dict[str, Indices]:
         """Of each grouping and category. A blank is −1, and a new level follows the fitted ones."""
         structure, given = self.structure, self.covariates.groupings
@@ -184,7 +184,7 @@ class Coded:
             codes[name] = _extended(given.get(name) or next(iter(given.values())), levels)[0]
         return codes
 
-    @cached_property
+    @once
     def atlas(self) -> tuple[Indices, Indices, list[str]]:
         """Each row's area; the pairs that were fitted or given now; and the areas' names."""
         fitted, areas = self.structure.atlas, self.covariates.areas

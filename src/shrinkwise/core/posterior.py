@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, column_dots
+from shrinkwise.core.threads import once
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Posterior:
             None if self.correction is None else self.correction[rows],
         )
 
-    @cached_property
+    @once
     def fit_variance(self) -> Floats:
         """What not knowing the prior adds to each row's variance."""
         return column_dots(self.factor, self.factor)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -37,7 +37,7 @@ class _SerialBlas:
             if not self._inside:
                 self._before = [(pool, pool.get_num_threads()) for pool in self._pools]
                 for pool in self._pools:
-                    pool.set_num_threads(1)
+                    _set_threads(pool, 1)
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -45,10 +45,29 @@ class _SerialBlas:
             self._inside -= 1
             if not self._inside:
                 for pool, threads in self._before:
-                    pool.set_num_threads(threads)
+                    _set_threads(pool, threads)
+
+
+def _set_threads(pool: Any, threads: int) -> None:
+    pool.set_num_threads(threads)
+    # From threadpoolctl 3.8, other threads' settings are ignored until this one lets go.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
 
 
 serial_blas = _SerialBlas()
+
+
+class once(Generic[T]):
+    """A cached property without the lock that Python 3.11's holds for all of a class's objects."""
+
+    def __init__(self, work: Callable[[Any], T]) -> None:
+        self._work = work
+
+    def __get__(self, owner: Any, _: type | None = None) -> T:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        return vars(owner).setdefault(self._work.__name__, self._work(owner))
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence[Any], worth_it: bool = True) -> list[T]:

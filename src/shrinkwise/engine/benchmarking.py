@@ -132,7 +132,7 @@ def _variances(joint: Joint, sd: Floats) -> Floats:
 def _covariances(joint: Joint, sd: Floats, known: KnownTotals) -> Floats:
     """The posterior covariance of each row with the weighted sum of its group."""
     group, count, weights = known.group, len(known.totals), known.weights
-    parts = chunks(np.arange(len(sd)), BLOCK_ROWS // 8)
+    parts = chunks(np.arange(len(sd)), BLOCK_ROWS // 16)
     sums = sum(
         np.reshape(
             [sums_by(group[p], weights[p] * f, count) for f in joint.shared(p).factor], (-1, count)

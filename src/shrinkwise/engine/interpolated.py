@@ -98,7 +98,8 @@ class NullAndSides:
         )
 
     def restore(self, values: Floats, tables: "QuestionTables", block: Block) -> Floats:
-        return ndtr(z_at(values[[2, 0, 1]] / PROBIT_UNITS))
+        """Left as probits: Φ is costly, and a row needs only two of the three."""
+        return z_at(values / PROBIT_UNITS)
 
 
 Question = Quantiles | Tails | NullAndSides

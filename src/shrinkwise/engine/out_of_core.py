@@ -1,9 +1,10 @@
 """A table that is never all in memory: fitting it, and then scoring any batch of its rows."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from shrinkwise.context.structure import Coded
 from shrinkwise.core.arrays import Additive, Mask
 from shrinkwise.core.common_error import Overlap
 from shrinkwise.core.errors import InputError
+from shrinkwise.core.threads import once
 from shrinkwise.engine import notes, pipeline
 from shrinkwise.engine.joint import Joint
 from shrinkwise.engine.large import Passes, located
@@ -54,6 +56,11 @@ class Placer:
     register: Register
     locator: Locator | None = None
 
+    @property
+    def nodes(self) -> int:
+        """The effects that rows of different batches share."""
+        return len(self.locator.effects.nodes) if self.locator else 0
+
     def prepared(self, columns: Columns) -> Columns:
         return self.register(self.noise(columns))
 
@@ -77,6 +84,9 @@ class Placer:
             Coded(centers.structure, centers.completed(given, columns), len(columns)), given
         )
 
+    def with_se(self, columns: Columns) -> Columns:
+        return self.batch(columns).with_se
+
     def batch(self, columns: Columns) -> "PlacedBatch":
         return PlacedBatch(self, columns)
 
@@ -87,22 +97,32 @@ class PlacedBatch:
 
     placer: Placer
     columns: Columns
+    #: The factored equations of the context's effects, for rows that are all that is asked about.
+    effects: Any = None
 
-    @cached_property
+    @once
     def placed(self) -> Placed:
-        return self.placer.placed(self.columns)
+        placed = self.placer.placed(self.columns)
+        if self.effects is None or placed.shared is None:
+            return placed
+        return replace(placed, shared=replace(placed.shared, effects=self.effects))
 
-    @cached_property
+    @once
     def scored(self) -> Scored:
         return score(self.placer.model, self.placed)
 
-    @cached_property
+    @once
     def joint(self) -> Joint:
         return Joint(self.placer.model, self.placed, self.scored.estimate)
 
-    @cached_property
+    @once
     def signs(self) -> Sides:
         return signs_of(self.joint, self.placer.model.signs)
+
+    @property
+    def with_se(self) -> Columns:
+        """The rows with the se of their raw values."""
+        return replace(self.columns, se=self.scored.se)
 
     def sums(self, among: Mask | None = None) -> BatchSums:
         """Of all the rows, or of some."""
@@ -116,7 +136,7 @@ class PlacedBatch:
         sums = (self.scored if among is None else score(model, placed)).sums
         if locator is None:
             return BatchSums(sums)
-        return BatchSums(sums, overlap_of(placed, model.units.unit, len(locator.effects.nodes)))
+        return BatchSums(sums, overlap_of(placed, model.units.unit, self.placer.nodes))
 
 
 @dataclass(frozen=True)
@@ -139,6 +159,10 @@ class Streamed:
         context: Any = self.trained.fitted_to
         return (context.whole or context.working.solved).factored if self.placer.locator else None
 
+    def together(self, columns: Columns) -> PlacedBatch:
+        """A few prepared rows from any batches."""
+        return PlacedBatch(self.placer, self.placer.register(columns), self.factored)
+
     def settled(self, found: BatchSums) -> SlicedSums:
         """With the errors that rows of different batches share."""
         if isinstance(found.overlap, Overlap):
@@ -155,8 +179,14 @@ class Streamed:
             placer=replace(self.placer, model=model),
         )
 
+    def doubting(self, noise_error: float) -> "Streamed":
+        """With one more relative error that all variances may share."""
+        both = math.hypot(self.trained.noise_error, noise_error)
+        return replace(self, trained=replace(self.trained, noise_error=both))
+
     def with_signs(self) -> "Streamed":
-        return self.with_model(with_signs(self.trained.model, self.rows, self.trained.census))
+        own = self.trained
+        return self.with_model(with_signs(own.model, self.rows, own.census, own.fitted_to))
 
     def to_save(self) -> Model:
         """With the rows that steered their own centres, so that it does not count them twice."""

@@ -1,6 +1,7 @@
 """Write tables and pictures, whole or not at all."""
 
 import errno
+import io
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ from shrinkwise.files.opening import STANDARD_STREAM
 from shrinkwise.files.spreadsheet import write_workbook
 
 PICTURES = (".png", ".pdf", ".svg")
+WORTH_PACKING = 0.9  # Of the size.
 KINDS = {
     **dict.fromkeys(["", ".csv", ".txt", ".dat", ".out", ".tmp"], "csv"),
     **{".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"},
@@ -141,9 +143,11 @@ def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: Bina
             yield frame
 
     source = register_io_source(frames, schema=first.schema)
-
+    # Measured values do not pack, and trying to takes four times as long as writing them.
+    packed = _packed_share(first.head(20_000)) < WORTH_PACKING
+    packing: Any = "snappy" if packed else "uncompressed"
     with ThreadPoolExecutor(1) as writer:
-        written = writer.submit(source.sink_parquet, file, compression="snappy", statistics=False)
+        written = writer.submit(source.sink_parquet, file, compression=packing, statistics=False)
         try:
             for frame in takewhile(lambda _: not written.done(), chain([first, second], rest)):
                 while waiting.qsize() and not written.done():
@@ -152,6 +156,12 @@ def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: Bina
         finally:
             waiting.put(None)
         written.result()
+
+
+def _packed_share(frame: pl.DataFrame) -> float:
+    frame.write_parquet(packed := io.BytesIO(), compression="snappy")
+    frame.write_parquet(plain := io.BytesIO(), compression="uncompressed")
+    return packed.tell() / plain.tell()
 
 
 def check_picture(path: Path) -> None:

@@ -1,7 +1,6 @@
 """Successes in trials: k ~ Binomial(trials, θ). The link is logit θ, and atoms are beta."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.special import expit, logit
 
 from shrinkwise.core.arrays import Floats, column_dots
 from shrinkwise.core.rate_laws import BetaMixture
+from shrinkwise.core.threads import once
 from shrinkwise.likelihoods.conjugate import EDGE, ConjugateUpdate, CountBlock, Pair
 from shrinkwise.likelihoods.interface import Atoms, Likelihood, Split
 from shrinkwise.likelihoods.stirling import deviance, peak, remainder
@@ -97,7 +97,7 @@ class BetaUpdate(ConjugateUpdate):
         """Successes beyond those that the posterior mean expects."""
         return (self.b * self.block.count - self.a * self.failures) / self.total
 
-    @cached_property
+    @once
     def _misfits(self) -> Pair:
         total = self.prior_total
         return deviance(self.a, total * self.means), deviance(self.b, total * self.rests)

@@ -6,13 +6,13 @@ proportional to 1/V. A likelihood gives derivatives in η and in the sharpness �
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, column_dots
 from shrinkwise.core.posterior import Posterior
 from shrinkwise.core.rate_laws import RateMixture
+from shrinkwise.core.threads import once
 from shrinkwise.likelihoods.interface import LEAST_LOG_DENSITY, Atoms, Response, Uncertainty, Update
 from shrinkwise.rows.block import Block
 
@@ -96,7 +96,7 @@ class ConjugateUpdate(Update):
     @abstractmethod
     def widened(self, weights: Floats, link_variance: Floats, unseen: Floats) -> RateMixture: ...
 
-    @cached_property
+    @once
     def _scaled(self) -> Pair:
         logs = self.log_marginals() + np.log(self.atoms.mass)[:, None]
         most = logs.max(axis=0)
@@ -111,13 +111,13 @@ class ConjugateUpdate(Update):
     def log_scale(self) -> Floats:  # type: ignore[override]
         return self._scaled[1] + self.log_peaks()
 
-    @cached_property
+    @once
     def _share(self) -> Floats:
         if len(self.atoms.mass) == 1:  # The marginals are the costly part.
             return np.ones((1, len(self.block)))
         return self.density / self.density.sum(axis=0)
 
-    @cached_property
+    @once
     def _levers(self) -> Pair:
         """∂η/∂log spread, and the share of V that follows the spread."""
         return self.moves * self.atoms.offset, self.moves * self.atoms.variance / self.variance

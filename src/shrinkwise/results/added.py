@@ -1,5 +1,8 @@
 """The columns that a result adds to the user's table."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, Mask
@@ -7,11 +10,17 @@ from shrinkwise.engine.joint import Joint
 from shrinkwise.rows.columns import Columns
 
 ADDED = ("shrunk", "sd", "lower", "upper", "lfsr")
+RAW = "raw", "raw_se"
 
 
 def marks_of(columns: Columns, incomplete: Mask | None = None) -> dict[str, Mask]:
     marks = {"missing": columns.missing, "exact": columns.exact, "blank covariate": incomplete}
     return {name: rows for name, rows in marks.items() if rows is not None and rows.any()}
+
+
+def raw_columns(derived: Floats | None, shown: Callable[[Any], Any]) -> dict[str, np.ndarray]:
+    """The estimates and their se, if they were worked out from two arms."""
+    return {} if derived is None else dict(zip(RAW, (shown(derived[0]), derived[1]), strict=True))
 
 
 def added_columns(

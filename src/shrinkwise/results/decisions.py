@@ -1,10 +1,10 @@
-"""Questions that involve several rows at once: draws, ranks, the best row, sums and contrasts."""
+"""Questions that involve several rows at once: draws, ranks and the best row."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.errors import InputError, tail_probability
@@ -15,20 +15,8 @@ MOST_DRAWN_VALUES = 200_000_000
 VALUES_AT_ONCE = 4_000_000
 DRAWS = 4000
 LEAST_POOL = 32
-FEW_ROWS = 100  # The posterior of a sum of so few can be far from normal.
 RANKED_SAMPLE, RANKED_ENDS = 50_000, 900
 RANKED_BY_DRAWS = 2000  # Rows. Beyond this the other rows act as one known distribution.
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A sum of true effects times given coefficients. `raw` is the same sum of the raw values."""
-
-    estimate: float
-    sd: float
-    lower: float
-    upper: float
-    raw: float
 
 
 @dataclass(frozen=True)
@@ -40,15 +28,38 @@ class Ranks:
     upper: Floats
 
 
-def draw(joint: Joint, rows: Indices, count: int, rng: np.random.Generator) -> Floats:
-    """An array (count, rows), with the right means, variances and covariances."""
-    if not 1 <= count <= MOST_DRAWN_VALUES / max(len(rows), 1):
+class Common(NamedTuple):
+    """What the draws of a stream's blocks share: a seed for the fit's error, and all effects."""
+
+    seed: int
+    effects: Floats | None
+
+    @classmethod
+    def of(cls, effects: Any, count: int, rng: np.random.Generator) -> "Common":
+        nodes = np.arange(0 if effects is None else effects.pattern.size)
+        require_few_draws(count, len(nodes))
+        seed = int(rng.integers(1 << 62))
+        return cls(seed, None if effects is None else effects.draws(nodes, count, rng))
+
+
+def require_few_draws(count: int, rows: int) -> None:
+    if not 1 <= count <= MOST_DRAWN_VALUES / max(rows, 1):
         raise InputError(
             f"Ask for at least 1 draw, and at most {MOST_DRAWN_VALUES:,} values in all."
         )
-    parts = chunks(rows)
+
+
+def draw(
+    joint: Joint, rows: Indices, count: int, rng: np.random.Generator, given: Common | None = None
+) -> Floats:
+    """An array (count, rows), with the right means, variances and covariances."""
+    require_few_draws(count, len(rows))
+    parts, local = chunks(rows), joint.within_groups
     factor_seed, group_seed, *seeds = rng.integers(1 << 62, size=2 + len(parts))
-    if (local := joint.within_groups) is not None:
+    factor_seed, effects = given or (factor_seed, None)
+    if effects is not None:
+        distinct = np.arange(len(effects))
+    elif local is not None:
         distinct = np.unique(local.node[:, rows])
         effects = local.effects.draws(distinct, count, np.random.default_rng(group_seed))
 
@@ -58,7 +69,7 @@ def draw(joint: Joint, rows: Indices, count: int, rng: np.random.Generator) -> F
         share = np.divide(shared.variance, variance, out=np.zeros(len(mean)), where=variance > 0)
         common = np.random.default_rng(factor_seed).standard_normal((count, len(shared.factor)))
         common = common @ shared.factor
-        if local is not None:
+        if effects is not None:
             common += shared.gathered(effects, np.searchsorted(distinct, shared.node))
         generator, apart = np.random.default_rng(seeds[k]), np.sqrt(np.maximum(1 - share, 0))
         common /= np.sqrt(np.maximum(share, 1))
@@ -77,32 +88,6 @@ def draw(joint: Joint, rows: Indices, count: int, rng: np.random.Generator) -> F
         return values
 
     return np.clip(np.hstack(in_threads(of_part, range(len(parts)))), *joint.bounds)
-
-
-def effect(joint: Joint, sd: Floats, raw: Floats, coefficients: Floats, level: float) -> Effect:
-    tail, rows = tail_probability(level), np.flatnonzero(coefficients)
-    estimate, shown = joint.estimate, joint.model.shown
-    if not len(rows):
-        return Effect(nothing := float(shown(0.0)), 0.0, nothing, nothing, nothing)
-    weights = coefficients[rows]
-    common: Any
-    variance, common = weights**2 @ sd[rows] ** 2, 0.0
-    for part in chunks(rows):
-        shared, weight = joint.shared(part), coefficients[part]
-        variance -= weight**2 @ np.minimum(shared.variance, sd[part] ** 2)
-        common += shared.factor @ weight
-    if joint.within_groups is not None:
-        variance += np.sum(joint.within_groups.local_root(coefficients[None]) ** 2)
-    mean, spread = weights @ estimate[rows], np.sqrt(variance + np.sum(common**2))
-    ends = mean + ndtri([tail, 1 - tail]) * spread
-    if len(rows) <= FEW_ROWS:
-        ends = np.quantile(
-            draw(joint, rows, 5 * DRAWS, np.random.default_rng(0)) @ weights, [tail, 1 - tail]
-        )
-    ends = np.array([min(ends[0], mean), max(ends[1], mean)])
-    with np.errstate(over="ignore"):
-        mean, low, high, given = shown(np.array([mean, *ends, weights @ raw[rows]])).tolist()
-    return Effect(mean, float(spread), low, high, given)
 
 
 def ranks(joint: Joint, estimate: Floats, level: float, rng: Any) -> Ranks:

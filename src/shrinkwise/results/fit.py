@@ -22,11 +22,12 @@ from shrinkwise.loss import Loss
 from shrinkwise.loss.slices import SlicedSums
 from shrinkwise.population.answering import Population, needed, population_of
 from shrinkwise.population.planning import Plan
-from shrinkwise.results import choosing, decisions, shipping
-from shrinkwise.results.added import added_columns, marks_of
+from shrinkwise.results import choosing, decisions, shipping, summing
+from shrinkwise.results.added import added_columns, marks_of, raw_columns
 from shrinkwise.results.common import Reported
-from shrinkwise.results.robust import RobustIntervals, robust_intervals
+from shrinkwise.results.robust import RobustIntervals, RobustRule
 from shrinkwise.results.summary import Summary
+from shrinkwise.results.summing import Effect
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.inputs import Inputs
@@ -134,7 +135,8 @@ class Fit(Findings):
 
     @cached_property
     def judged(self) -> Model:
-        return with_signs(self.model, MemoryRows(self.joint.placed.columns))
+        rows = MemoryRows(self.joint.placed.columns)
+        return with_signs(self.model, rows, fitted_to=self.summary.fitted_to)
 
     @cached_property
     def _signs(self) -> Sides:
@@ -208,10 +210,8 @@ class Fit(Findings):
 
     def robust_interval(self, level: float = 0.95) -> RobustIntervals:
         """Intervals that hold whatever the prior, about a linear estimate of their own."""
-        robust = robust_intervals(self.columns, self.covariates, level)
-        lower, upper = np.clip([robust.lower, robust.upper], *self.joint.bounds)
-        estimate, lower, upper = map(self.model.shown, (robust.estimate, lower, upper))
-        return replace(robust, estimate=estimate, lower=lower, upper=upper)
+        rows = replace(self.columns, context=self.covariates)
+        return RobustRule.of(MemoryRows(rows), rows, level).intervals(rows, self.model)
 
     def prob_above(self, threshold: float | None = None) -> Floats:
         """P(θ > threshold) for each row. By default that is 0, and 1 for ratios."""
@@ -252,22 +252,18 @@ class Fit(Findings):
         rate = finite_number(false_sign_rate, "false_sign_rate")
         return choosing.discovered(self._signs, self.missing, rate, side)
 
-    def total(self, rows: Any, level: float = 0.95, *, compound: Any = None) -> decisions.Effect:
+    def total(self, rows: Any, level: float = 0.95, *, compound: Any = None) -> Effect:
         """The sum of these rows' true effects. Choosing them by their data does not bias it.
 
         Relative lifts `compound` to Π(1 + θ) − 1. Say whether each is a "fraction" (or True) or a
         "percent", or say "no" (or False). By default only the lifts of two arms do.
         """
         counts = np.bincount(self._rows(rows), minlength=len(self))
-        if (unit := self.compounding(compound)) == "no":
+        if (unit := summing.compounding(compound, self.inputs.lifts)) == "no":
             return self.contrast(counts, level)
-        return shipping.compounded(self.joint, self.sd, 1.0 * counts, unit, level)
+        return summing.compounded(self.joint, self.sd, 1.0 * counts, unit, level)
 
-    def compounding(self, compound: Any) -> str:
-        chosen = self.inputs.lifts if compound is None else compound
-        return ("no", "fraction")[chosen] if isinstance(chosen, bool) else str(chosen)
-
-    def contrast(self, coefficients: Any, level: float = 0.95) -> decisions.Effect:
+    def contrast(self, coefficients: Any, level: float = 0.95) -> Effect:
         """Σ coefficient × θ, or for ratios Π θ^coefficient. Pass one a row, or a dict by `ids`."""
         if isinstance(coefficients, dict):
             position = {label: row for row, label in enumerate(self.ids.tolist())}
@@ -278,7 +274,7 @@ class Fit(Findings):
         weights = self.inputs.numbers("coefficients", coefficients)
         if not np.isfinite(weights).all():
             raise InputError("The coefficients of a contrast must be finite.")
-        return decisions.effect(self.joint, self.sd, self.columns.x, weights, level)
+        return summing.effect(self.joint, self.sd, self.columns.x, weights, level)
 
     def draws(self, count: int = 1000, *, rng: Any = 0) -> Floats:
         """Draws of the whole table from its posterior, as an array (count, rows)."""
@@ -291,15 +287,14 @@ class Fit(Findings):
         A last column, `status`, appears when some row is exact, missing or lacks a covariate.
         """
         given = {}
-        if not (self.inputs.frame or self.inputs.derived):
+        if not self.inputs.frame and self.inputs.derived is None:
             given = {"estimate": self.model.shown(self.columns.x), "se": self.columns.se}
         return self.inputs.with_columns(given | self.to_columns(level))
 
     def to_columns(self, level: float = 0.95, *, status: bool = False) -> dict[str, np.ndarray]:
         """The columns that `to_frame` adds; with `status`, that one too even if all rows are ok."""
         marks = self.marks if status or self.marks else None
-        derived = self.inputs.derived
-        raw = {"raw": self.model.shown(derived[0]), "raw_se": derived[1]} if derived else {}
+        raw = raw_columns(self.inputs.derived, self.model.shown)
         return raw | added_columns(self.sd, self.joint, self.lfsr, marks, level)
 
     @property

@@ -71,6 +71,6 @@ class Glimpse:
 
     def fit(self, found: Streamed, summary: Summary) -> Fit:
         """Of these rows, with the whole table's summary."""
-        batch = found.placer.batch(found.placer.register(self.columns))
+        batch = found.together(self.columns)
         dataset = Dataset(found.trained.model.likelihood, batch.columns, Covariates(), Inputs())
         return Fit.of(dataset, Outcome(found.trained, batch.placed, batch.scored), summary)

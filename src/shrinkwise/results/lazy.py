@@ -4,27 +4,34 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.errors import InputError, cannot_stream
+from shrinkwise.core.errors import InputError, cannot_stream, on_scale
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.loss import Loss
-from shrinkwise.results.added import ADDED, added_columns, marks_of
-from shrinkwise.results.decisions import Effect
+from shrinkwise.results.added import ADDED, RAW, added_columns, marks_of, raw_columns
+from shrinkwise.results.by_batch import Drawer, chance_above, robust_rule
+from shrinkwise.results.choosing import svalues
+from shrinkwise.results.decisions import require_few_draws
 from shrinkwise.results.fit import Findings, Fit
 from shrinkwise.results.glimpse import Glimpse
-from shrinkwise.results.picking import Highest, PickedSums, Picker, Sure
+from shrinkwise.results.picking import EffectSums, Highest, PickedSums, Picker, Sure
+from shrinkwise.results.robust import RobustIntervals, RobustRule
+from shrinkwise.results.shipping import Stakes, stakes
 from shrinkwise.results.summary import Summary
+from shrinkwise.results.summing import Effect, compounding
+from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.frames import column_names, is_dask, marked
+from shrinkwise.rows.frames import column_names, is_dask, marked, with_coefficients
 from shrinkwise.rows.inputs import Inputs
-from shrinkwise.rows.source import MemoryRows
-from shrinkwise.rows.stream import NEED_ALL_ROWS, Stream
+from shrinkwise.rows.source import MemoryRows, Rows
+from shrinkwise.rows.stream import NEED_ALL_ROWS, NEED_ONE_OUTCOME, Stream
 from shrinkwise.storage.saved import SavedPrior
 
 
@@ -89,16 +96,7 @@ class LazyColumns(ABC):
         return low, high
 
     def __getattr__(self, name: str) -> Any:
-        if name in (
-            *NEED_ALL_ROWS,
-            "top",
-            "total",
-            "discoveries",
-            "svalue",
-            "lfdr",
-            "stakes",
-            "null_share",
-        ):
+        if name in NEED_ALL_ROWS or (name in NEED_ONE_OUTCOME and hasattr(Fit, name)):
             raise cannot_stream(name, "Collect the frame, and shrink that.")
         raise AttributeError(name)
 
@@ -111,12 +109,14 @@ class Selected:
     picker: Picker
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        work = partial(_mask, self.found.placer, self.picker)
-        return np.concatenate(self.found.rows.total(work, self.found.step), dtype=dtype)
+        return np.asarray(_each_row(self.found, self.picker), dtype=dtype)
 
     @cached_property
     def sums(self) -> PickedSums:
-        work = partial(_picked, self.found.placer, self.picker)
+        return self.compounded("no")
+
+    def compounded(self, unit: str) -> PickedSums:
+        work = partial(_picked, self.found.placer, self.picker, unit)
         return self.found.rows.total(work, self.found.step)
 
     def sum(self) -> int:
@@ -124,16 +124,37 @@ class Selected:
         return self.sums.both.rows
 
 
-def _mask(placer: Placer, picker: Picker, columns: Columns) -> list[np.ndarray]:
-    return [picker(placer.batch(columns))]
+def _each_row(found: Streamed, work: Callable[[PlacedBatch], np.ndarray]) -> np.ndarray:
+    return np.concatenate(found.rows.total(partial(_listed, found.placer, work), found.step), -1)
 
 
-def _picked(placer: Placer, picker: Picker, columns: Columns) -> PickedSums:
-    return PickedSums.of(batch := placer.batch(columns), picker(batch))
+def _listed(placer: Placer, work: Any, columns: Columns) -> list[np.ndarray]:
+    return [work(placer.batch(columns))]
 
 
-def _weighted(batch: PlacedBatch) -> np.ndarray:
-    return np.asarray(batch.columns.weights) > 0
+def _picked(placer: Placer, picker: Picker, unit: str, columns: Columns) -> PickedSums:
+    return PickedSums.of(batch := placer.batch(columns), picker(batch), unit)
+
+
+def _contrasted(placer: Placer, by_place: dict[int, float] | None, columns: Columns) -> EffectSums:
+    """Unless they are given `by_place`, the coefficients are the rows' marks."""
+    coefficients = np.zeros(len(columns)) if by_place is not None else np.asarray(columns.marks)
+    for place, value in (by_place or {}).items():
+        if 0 <= place - columns.start < len(columns):
+            coefficients[place - columns.start] = value
+    return EffectSums.of(placer.batch(columns), coefficients)
+
+
+def _stakes(threshold: float, batch: PlacedBatch) -> Floats:
+    return np.array([*vars(stakes(batch.joint, threshold)).values()])
+
+
+def _robust(rule: RobustRule, batch: PlacedBatch) -> Floats:
+    return np.array([*rule.intervals(batch.with_se, batch.placer.model).to_columns().values()])
+
+
+def _is_marked(batch: PlacedBatch) -> np.ndarray:
+    return np.asarray(batch.columns.marks) > 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,12 +166,14 @@ class LazyFit(Findings, LazyColumns):
     found: Streamed
     frame: Any
     rows: Stream
+    arms: ArmSurvey | None = None
 
     @classmethod
-    def of(cls, found: Streamed, frame: Any, rows: Stream, said: Sequence[str]) -> "LazyFit":
-        return cls(
-            Summary.of(found.trained, found.sums(), said), found.trained.model, found, frame, rows
-        )
+    def of(
+        cls, found: Streamed, frame: Any, rows: Stream, said: Sequence[str], arms: ArmSurvey | None
+    ) -> "LazyFit":
+        summary = Summary.of(found.trained, found.sums(), [*said, *(arms.said if arms else ())])
+        return cls(summary, found.trained.model, found, frame, rows, arms)
 
     @cached_property
     def _signed(self) -> Streamed:
@@ -166,10 +189,10 @@ class LazyFit(Findings, LazyColumns):
     def saved(self) -> SavedPrior:
         return SavedPrior(self._signed.to_save())
 
-    def _sums(self, rows: str | Selected) -> PickedSums:
+    def _selected(self, rows: str | Selected) -> Selected:
         if isinstance(rows, Selected):
-            return rows.sums
-        return Selected(self._among(rows, self._signed), _weighted).sums
+            return rows
+        return Selected(self._among(rows, self._signed), _is_marked)
 
     def _among(self, name: str, found: Streamed) -> Streamed:
         """With no weight on the rows where that column is not true."""
@@ -187,11 +210,62 @@ class LazyFit(Findings, LazyColumns):
         return Sure.of(self._signed, 0.05, "both").null_share
 
     def false_sign_rate(self, rows: str | Selected) -> float:
-        sums = self._sums(rows)
+        sums = self._selected(rows).sums
         return sums.wrong / max(sums.both.rows, 1)
 
-    def total(self, rows: str | Selected, level: float = 0.95) -> Effect:
-        return self._sums(rows).both.effect(self.found, level)
+    def total(self, rows: str | Selected, level: float = 0.95, *, compound: Any = None) -> Effect:
+        unit, chosen = (
+            compounding(compound, bool(self.arms and self.arms.lifts)),
+            self._selected(rows),
+        )
+        sums = chosen.sums if unit == "no" else chosen.compounded(unit)
+        return sums.both.effect(self.found, level, unit)
+
+    def contrast(self, coefficients: str | dict[int, float], level: float = 0.95) -> Effect:
+        """The coefficients are a column's name, or a dict by the rows' positions."""
+        rows: Rows
+        found, by_place = self.found, None if isinstance(coefficients, str) else coefficients
+        if isinstance(coefficients, str):
+            rows = with_coefficients(self.frame, self.rows, coefficients).mapped(
+                found.placer.prepared
+            )
+        elif isinstance(by_place, dict) and all(k in range(self.summary.rows) for k in by_place):
+            rows = found.rows
+        else:
+            raise InputError(
+                "With a lazy frame, give the coefficients as a column's name, or as a dict by the "
+                "rows' positions."
+            )
+        return rows.total(partial(_contrasted, found.placer, by_place), found.step).effect(
+            found, level
+        )
+
+    @cached_property
+    def lfdr(self) -> Floats:
+        return _each_row(self._signed, attrgetter("signs.lfdr"))
+
+    @cached_property
+    def svalue(self) -> Floats:
+        return svalues(self.lfsr, _each_row(self.found, attrgetter("columns.missing")))
+
+    def prob_above(self, threshold: float | None = None) -> Floats:
+        value = 0.0 if threshold is None else on_scale(threshold, "threshold", self.model.ratios)
+        self.model.prepare(None, value)
+        return _each_row(self.found, partial(chance_above, value))
+
+    def stakes(self, threshold: float | None = None) -> Stakes:
+        value = self.reference if threshold is None else threshold
+        work = partial(_stakes, on_scale(value, "threshold", self.model.ratios))
+        gain, shipped, dropped, ship = _each_row(self.found, work)
+        return Stakes(gain, shipped, dropped, ship > 0)
+
+    def draws(self, count: int = 1000, *, rng: Any = 0) -> Floats:
+        require_few_draws(count, self.summary.rows)
+        return _each_row(self.found, Drawer.of(self.found, count, rng))
+
+    def robust_interval(self, level: float = 0.95) -> RobustIntervals:
+        rule = robust_rule(self.found, level)
+        return rule.reported(*_each_row(self.found, partial(_robust, rule)))
 
     def loss_of(self, rows: str | Selected, *, chosen: bool | None = None) -> Loss:
         if isinstance(rows, Selected):
@@ -211,7 +285,7 @@ class LazyFit(Findings, LazyColumns):
 
     def _adding(self, level: float) -> tuple[Callable[[Columns], Any], dict[str, np.ndarray]]:
         self.judged.prepare(level)
-        empty = {name: np.empty(0) for name in ADDED}
+        empty = {name: np.empty(0) for name in (*RAW * bool(self.arms), *ADDED)}
         if status := has_status(self.found):
             empty["status"] = np.empty(0, dtype=str)
         return partial(_results, self._signed.placer, self.found.step, level, status), empty
@@ -228,7 +302,8 @@ def has_status(found: Streamed) -> bool:
 
 def batch_results(batch: PlacedBatch, level: float, status: bool) -> dict[str, np.ndarray]:
     marks = marks_of(batch.columns, batch.placer.gaps(batch.columns)[0]) if status else None
-    return added_columns(batch.scored.sd, batch.joint, batch.signs.lfsr, marks, level)
+    added = added_columns(batch.scored.sd, batch.joint, batch.signs.lfsr, marks, level)
+    return raw_columns(batch.columns.derived, batch.placer.model.shown) | added
 
 
 def stacked(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

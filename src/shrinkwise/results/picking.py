@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import ndtri
 
 from shrinkwise.core.arrays import Additive, Floats, Indices, Mask, sums_by
-from shrinkwise.core.errors import finite_number, tail_probability
-from shrinkwise.engine.joint import chunks
+from shrinkwise.core.errors import finite_number
 from shrinkwise.engine.out_of_core import BatchSums, PlacedBatch, Placer, Streamed
 from shrinkwise.results.choosing import considered
-from shrinkwise.results.decisions import Effect, leaders
+from shrinkwise.results.decisions import leaders
+from shrinkwise.results.summing import FEW_ROWS, Effect, LinearSums, LogSums, compounded, effect
 from shrinkwise.rows.columns import Columns
 
 BINS, BINS_A_UNIT = 66_000, 10_000  # Of log(1 − log lfsr).
@@ -102,45 +101,45 @@ class Sure:
 
 
 @dataclass(frozen=True)
-class EffectSums(Additive):
-    """Of some rows. Their sum's error is `apart`, and shared through the fit and the effects."""
+class EffectSums:
+    """Of rows with coefficients. While they are `few`, they are kept, and answered as in memory.
+
+    `logs` is 0 unless they compound.
+    """
 
     rows: int
-    estimate: float
-    raw: float
-    apart: float
-    through_fit: Any
-    by_node: Any
+    line: LinearSums
+    logs: Any
+    few: list[tuple[Columns, Floats, Indices]]
 
     @classmethod
-    def of(cls, batch: PlacedBatch, among: Mask) -> "EffectSums":
-        rows, joint, sd = np.flatnonzero(among), batch.joint, batch.scored.sd
-        apart, through_fit, by_node = float(sd[rows] @ sd[rows]), 0.0, 0.0
-        for part in chunks(rows) if len(rows) else ():
-            shared = joint.shared(part)
-            apart -= np.minimum(shared.variance, sd[part] ** 2).sum()
-            through_fit += shared.factor.sum(axis=1)
-        if (local := joint.within_groups) is not None:
-            if (locator := batch.placer.locator) is None:
-                apart += float(np.sum(local.local_root(1.0 * among[None]) ** 2))
-            else:
-                loadings = local.node[:, rows].ravel(), local.loading[:, rows].ravel()
-                by_node = sums_by(*loadings, len(locator.effects.nodes))  # type: ignore[assignment]
-        sums = joint.estimate[rows].sum(), batch.columns.x[rows].sum()
-        return cls(len(rows), *sums, apart, through_fit, by_node)
+    def of(cls, batch: PlacedBatch, coefficients: Floats, unit: str = "no") -> "EffectSums":
+        rows, nodes = np.flatnonzero(coefficients), batch.placer.nodes
+        own = batch.joint, batch.scored.sd
+        line = LinearSums.of(*own, batch.columns.x, coefficients, nodes)
+        logs = 0 if unit == "no" else LogSums.of(*own, coefficients, unit, nodes)
+        if not 0 < len(rows) <= FEW_ROWS:
+            return cls(len(rows), line, logs, [])
+        kept = Columns.join([batch.columns.take(rows)])
+        few = [(kept, coefficients[rows], batch.columns.start + rows)]
+        return cls(len(rows), line, logs, few)
 
-    def effect(self, found: Streamed, level: float, averaged: bool = False) -> Effect:
-        variance = self.apart + np.sum(np.square(self.through_fit))
-        if np.ndim(self.by_node):
-            variance += np.sum(found.factored.root(self.by_node[:, None]) ** 2)
-        scale, sd = 1 / self.rows if averaged else 1, max(float(variance), 0) ** 0.5
-        reach = -ndtri(tail_probability(level)) * sd
-        figures = scale * np.array(
-            [self.estimate, self.estimate - reach, self.estimate + reach, self.raw]
-        )
-        with np.errstate(over="ignore"):
-            estimate, *others = found.trained.model.shown(figures).tolist()
-        return Effect(estimate, scale * sd, *others)
+    def __add__(self, other: "EffectSums") -> "EffectSums":
+        few = (self.few + other.few) * ((rows := self.rows + other.rows) <= FEW_ROWS)
+        return EffectSums(rows, self.line + other.line, self.logs + other.logs, few)
+
+    def effect(self, found: Streamed, level: float, unit: str = "no", scale: float = 1.0) -> Effect:
+        if not self.few:
+            if unit != "no":
+                return self.logs.effect(unit, level, found.factored)
+            return self.line.effect(found.trained.model.shown, level, found.factored, scale)
+        parts, coefficients, places = zip(*self.few, strict=True)
+        order = np.argsort(np.concatenate(places))
+        batch = found.together(Columns.join(parts).take(order))
+        weights = scale * np.concatenate(coefficients)[order]
+        if unit != "no":
+            return compounded(batch.joint, batch.scored.sd, weights, unit, level)
+        return effect(batch.joint, batch.scored.sd, batch.columns.x, weights, level)
 
 
 @dataclass(frozen=True)
@@ -153,10 +152,11 @@ class PickedSums(Additive):
     loss: BatchSums
 
     @classmethod
-    def of(cls, batch: PlacedBatch, picked: Mask) -> "PickedSums":
-        above = batch.scored.estimate > batch.placer.model.reference
-        sides = (EffectSums.of(batch, picked & side) for side in (above, ~above))
-        return cls(*sides, float(batch.signs.lfsr[picked].sum()), batch.sums(picked))  # type: ignore[call-arg, arg-type]
+    def of(cls, batch: PlacedBatch, picked: Mask, unit: str = "no") -> "PickedSums":
+        """`unit` is that of lifts which compound."""
+        up = batch.scored.estimate > batch.placer.model.reference
+        above, below = (EffectSums.of(batch, 1.0 * (picked & side), unit) for side in (up, ~up))
+        return cls(above, below, float(batch.signs.lfsr[picked].sum()), batch.sums(picked))
 
     @property
     def both(self) -> EffectSums:

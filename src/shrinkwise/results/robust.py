@@ -4,16 +4,18 @@ They surround a linear estimate, and are wide enough for any law of the effects 
 variance and the kurtosis seen in the table. Coverage is on average over the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from shrinkwise.context.design import Design
-from shrinkwise.core.arrays import Floats
+from shrinkwise.core.arrays import Floats, Mask
 from shrinkwise.core.errors import InputError, tail_probability
+from shrinkwise.engine.model import Model
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.covariates import Covariates
+from shrinkwise.rows.source import BLOCK_ROWS, Rows
 
 NODES = 96  # With more distinct errors than this, critical values are interpolated, to 10⁻⁴.
 
@@ -29,46 +31,90 @@ class RobustIntervals:
     variance: float
     kurtosis: float
 
+    def to_columns(self) -> dict[str, Floats]:
+        return {"robust": self.estimate, "robust_lower": self.lower, "robust_upper": self.upper}
 
-def robust_intervals(columns: Columns, covariates: Covariates, level: float) -> RobustIntervals:
-    """The rows' weights, if any, weight the regression and the moments."""
-    alpha, used = 2 * tail_probability(level), columns.usable
-    if (
-        used.sum() < 3
-        or covariates.groupings
-        or covariates.time
-        or covariates.areas
-        or covariates.learner is not None
-    ):
-        raise InputError(
-            "Robust intervals need 3 rows, and take covariates only. Pass `groups` as `categories`."
+    def half_lengths(self, rows: Mask) -> float:
+        """Their sum."""
+        return float(np.sum((self.upper - self.lower)[rows]) / 2)
+
+
+@dataclass(frozen=True)
+class RobustRule:
+    """The regression and the moments, in a `unit` that is a typical se."""
+
+    alpha: float
+    unit: float
+    design: Design
+    fitted: Floats
+    variance: float = np.nan
+    kurtosis: float = np.nan
+
+    @classmethod
+    def of(cls, rows: Rows, sample: Columns, level: float) -> "RobustRule":
+        """The rows' weights, if any, weight the regression and the moments.
+
+        The `sample` settles only how the covariates become columns.
+        """
+        alpha, used, given = 2 * tail_probability(level), sample.usable, sample.context
+        given = Covariates() if given is None else given
+        if used.sum() < 3 or replace(given, columns={}):
+            raise InputError(
+                "Robust intervals need 3 rows, and take covariates only. "
+                "Pass `groups` as `categories`."
+            )
+        design = Design.of(given, used, intercept=True)
+        rule = cls(alpha, float(np.median(sample.se[used])), design, np.zeros(0))
+        step = BLOCK_ROWS // (1 + len(design.features) // 16)
+        products = rows.total(rule._products, step)
+        rule = replace(rule, fitted=np.linalg.lstsq(products[:, 1:], products[:, 0])[0])
+        total, *sums = rows.total(rule._moments, step)
+        second, fourth, noise, noise_square = np.array(sums[:4]) / total
+        # The authors' finite-sample floors keep both moments away from impossible values.
+        variance = max(second, 2 * sums[4] / total**2 / noise)
+        fourth = max(fourth, variance**2 + 32 * sums[5] / total**2 / noise_square)
+        return replace(rule, variance=variance, kurtosis=fourth / variance**2)
+
+    def _read(self, columns: Columns) -> tuple[Floats, Floats, Floats, Floats]:
+        """The design, the values, their variances and their weights; 0 for rows of no use."""
+        used, matrix = columns.usable, self.design.matrix(columns.context, len(columns))
+        x, se = np.where(used, [columns.x, columns.se], 0) / self.unit
+        return matrix, x, se * se, columns.loss_weights(used)
+
+    def _products(self, columns: Columns) -> Floats:
+        matrix, x, _, weight = self._read(columns)
+        return (matrix * weight) @ np.vstack([x, matrix]).T
+
+    def _moments(self, columns: Columns) -> Floats:
+        matrix, x, noise, weight = self._read(columns)
+        square = (x - self.fitted @ matrix) ** 2
+        terms = square - noise, square**2 - 6 * noise * square + 3 * noise**2, noise, noise**2
+        floors = weight * noise**2, weight * noise**4
+        return np.append(weight.sum(), np.array([*terms, *floors]) @ weight)
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        return self.design.coefficients(self.fitted, 0.0, self.unit)
+
+    def intervals(self, columns: Columns, model: Model) -> RobustIntervals:
+        """Within the `model`'s bounds, and as it shows values."""
+        (matrix, _, noise, _), used = self._read(columns), columns.usable
+        alpha, variance, kurtosis, noise = self.alpha, self.variance, self.kurtosis, noise[used]
+        kept = variance / (variance + noise)
+        estimate = np.where(columns.exact, columns.x, self.unit * self.fitted @ matrix)
+        estimate[used] += kept * (columns.x[used] - estimate[used])
+        # A missing row has only the moments to go by: Markov's inequality on the better of the two.
+        unknown = np.sqrt(variance * min(1 / alpha, np.sqrt(kurtosis / alpha)))
+        half = np.where(columns.exact, 0, unknown)
+        half[used] = _interpolated(noise / variance, kurtosis, alpha) * kept * np.sqrt(noise)
+        lower, upper = (estimate + self.unit * np.outer([-1, 1], half)).clip(
+            *model.likelihood.bounds
         )
-    unit = float(np.median(columns.se[used]))
-    x, noise = columns.x[used] / unit, (columns.se[used] / unit) ** 2
-    weight = columns.loss_weights(used)[used]
-    weight = weight / weight.sum()
-    design = Design.of(covariates, used, intercept=True)
-    matrix, root = design.matrix(covariates, len(used)), np.sqrt(weight)
-    fitted = np.linalg.lstsq((matrix[:, used] * root).T, x * root)[0]
-    square = (x - fitted @ matrix[:, used]) ** 2
-    # The authors' finite-sample floors keep both moments away from impossible values.
-    variance = max(weight @ (square - noise), 2 * weight**2 @ noise**2 / (weight @ noise))
-    fourth = weight @ (square**2 - 6 * noise * square + 3 * noise**2)
-    kurtosis = (
-        max(fourth, variance**2 + 32 * weight**2 @ noise**4 / (weight @ noise**2)) / variance**2
-    )
+        return self.reported(model.shown(estimate), model.shown(lower), model.shown(upper))
 
-    kept = variance / (variance + noise)
-    estimate = np.where(columns.exact, columns.x, unit * fitted @ matrix)
-    estimate[used] += kept * (columns.x[used] - estimate[used])
-    # A missing row has only the moments to go by: Markov's inequality on the better of the two.
-    half = np.where(columns.exact, 0, np.sqrt(variance * min(1 / alpha, np.sqrt(kurtosis / alpha))))
-    half[used] = _interpolated(noise / variance, kurtosis, alpha) * kept * np.sqrt(noise)
-    coefficients = design.coefficients(fitted, 0.0, unit)
-    ends = estimate - unit * half, estimate + unit * half
-    return RobustIntervals(
-        estimate, *ends, coefficients, float(unit**2 * variance), float(kurtosis)
-    )
+    def reported(self, estimate: Floats, lower: Floats, upper: Floats) -> RobustIntervals:
+        moments = float(self.unit**2 * self.variance), float(self.kurtosis)
+        return RobustIntervals(estimate, lower, upper, self.coefficients, *moments)
 
 
 def _interpolated(bias: Floats, kurtosis: float, alpha: float) -> Floats:

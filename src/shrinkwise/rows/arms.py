@@ -4,14 +4,22 @@ The formulas are those of metafor's escalc, with the delta method for lifts.
 """
 
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from shrinkwise.core.arrays import Floats, Indices, Mask
-from shrinkwise.core.errors import InputError
-from shrinkwise.core.text import count_rows
+from shrinkwise.core.errors import InputError, cannot_stream
 from shrinkwise.core.variances import VariancePrior
+from shrinkwise.rows.arm_survey import (
+    SPARSE_CELL,
+    ArmSurvey,
+    CellSums,
+    fewest_expected,
+    has_empty_cell,
+)
 from shrinkwise.rows.columns import refuse_rows
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.labels import Labels
@@ -26,9 +34,6 @@ RATIO_MEASURES = "ratio", "odds-ratio"
 SD_NAME = re.compile(r"(?i)(?<![a-z])(sd\d?i?|std|stdev|stddev|deviation)(?![a-z])")
 UNMISTAKABLE_EVENTS = 100  # Two controls of fewer events may have the same counts by chance.
 FEW_VALUES = 30  # With fewer, an arm's variance is itself uncertain.
-SPARSE_CELL, MANY_SPARSE = 5, 30  # The bias of fewer sparse rows is small beside their noise.
-# How far the normal model of a 2 × 2 table may miss, relative to its variance. By simulation.
-MOST_NOISE_ERROR, NOISE_ERROR_AT_1 = 0.18, 1.2
 
 
 class Arm(NamedTuple):
@@ -67,35 +72,89 @@ class Compared(NamedTuple):
         return int(np.sum(np.bincount(self.control)[self.control] > 1))
 
 
-def compare_arms(
-    inputs: Inputs, treated: Any, control: Any, measure: str, control_id: Any, spread: str | None
-) -> Compared:
+class Arms(NamedTuple):
+    """Both arms as they were read: as `Arm`s, or as pairs (events, n).
+
+    The control's `figures` show which control it is, in the rows where they are `telling`.
+    """
+
+    one: Any
+    other: Any
+    figures: Floats
+    telling: Mask
+    survey: ArmSurvey
+
+
+def read_arms(inputs: Inputs, given: dict[str, Any]) -> Arms:
+    """`given` holds the keywords of `shrink`."""
+    measure, roles = given.get("measure") or "difference", ("treated", "control")
     if measure not in MEASURES:
         raise InputError(f"There is no measure {measure!r}. Choose from {', '.join(MEASURES)}.")
-    sizes = {len(arm) if isinstance(arm, list | tuple) else 0 for arm in (treated, control)}
+    sizes = {len(given[k]) if isinstance(given.get(k), list | tuple) else 0 for k in roles}
     if sizes not in ({2}, {3}):
         raise InputError(
             "`treated` and `control` must each be three columns (mean, variance, n), or each two "
             "(events, n)."
         )
-    inputs.said.append(f"Each effect is {MEASURES[measure]}.")
-    inputs.lifts = measure == "lift"
-    arms = ("treated", treated), ("control", control)
+    said = [f"Each effect is {MEASURES[measure]}."]
     with np.errstate(divide="ignore", invalid="ignore"):
         if sizes == {2}:
-            counts = [_counts(inputs, *arm) for arm in arms]
-            return _of_counts(inputs, counts, measure, control_id)._replace(df=None)
+            (a, n1), (c, n2) = (_counts(inputs, role, given[role]) for role in roles)
+            survey = ArmSurvey(measure, tuple(said), cells=CellSums.of(a, n1, c, n2))
+            telling = np.minimum(c, n2 - c) >= UNMISTAKABLE_EVENTS
+            return Arms((a, n1), (c, n2), np.array([c, n2]), telling, survey)
         if measure == "odds-ratio":
             raise InputError("An odds ratio needs each arm's events and n. For means, use ratio.")
-        one, other = (_from_means(inputs, *arm, spread, measure) for arm in arms)
-        return _of_means(inputs, one, other, measure, control_id)
+        one, other = (
+            _from_means(inputs, k, given[k], given.get("spread"), measure, said) for k in roles
+        )
+    survey = ArmSurvey(measure, tuple(said), bool((np.fmin(one.n, other.n) < FEW_VALUES).any()))
+    return Arms(one, other, np.array(other), other.variance > 0, survey)
 
 
-def _of_means(inputs: Inputs, one: Arm, other: Arm, measure: str, control_id: Any) -> Compared:
-    shared = _controls(inputs, control_id, np.array(other), other.variance > 0)
-    effects = Compared.of(measure, one, other, shared)
-    inputs.derived = effects.x, effects.se
-    if not (one.n < FEW_VALUES).any() and not (other.n < FEW_VALUES).any():
+def survey_arms(given: dict[str, Any], frame: Any = None) -> ArmSurvey:
+    """Of a batch of a stream."""
+    arms, control_id = read_arms(inputs := Inputs(frame), given), given.get("control_id")
+    known = ~np.isnan(arms.figures).any(axis=0)
+    if control_id is False:
+        return arms.survey
+    if control_id is None:
+        keys = pl.DataFrame(
+            [pl.Series(f"{k}", v[known & arms.telling]) for k, v in enumerate(arms.figures)]
+        )
+    else:
+        labels = inputs.labels("control_id", control_id)
+        keys = pl.Series(labels.names).gather(labels.codes[known & (labels.codes >= 0)]).to_frame()
+    return arms.survey.with_controls(keys.hash_rows().to_numpy()) if len(keys) else arms.survey
+
+
+def independent(survey: ArmSurvey) -> ArmSurvey:
+    """As each batch of a stream is then read with it."""
+    if survey.shared:
+        raise cannot_stream(
+            "Allowing for rows that share their control",
+            "Read the rows into memory, or give `control_id=False` to treat them as independent.",
+        )
+    return replace(survey, controls=survey.controls[:0])
+
+
+def compare_arms(inputs: Inputs, given: dict[str, Any]) -> Compared:
+    """A batch of a stream is `given` the whole table's `survey`."""
+    one, other, figures, telling, survey = read_arms(inputs, given)
+    survey, named = given.get("survey", survey), "survey" not in given and given.get("control_id")
+    inputs.said += survey.said
+    inputs.lifts, inputs.noise_error = survey.lifts, survey.noise_error
+    shared = _controls(inputs, named, figures, telling)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if survey.cells is None:
+            return _of_means(inputs, one, other, survey, shared)
+        return _of_counts(inputs, (*one, *other), survey, shared)._replace(df=None)
+
+
+def _of_means(inputs: Inputs, one: Arm, other: Arm, survey: ArmSurvey, shared: Indices) -> Compared:
+    effects = Compared.of(measure := survey.measure, one, other, shared)
+    inputs.derived = np.array([effects.x, effects.se])
+    if not survey.small:
         return effects._replace(df=None)
     if not effects.sharing:
         return effects
@@ -116,30 +175,15 @@ def _of_means(inputs: Inputs, one: Arm, other: Arm, measure: str, control_id: An
     return Compared.of(measure, moderated(one), moderated(other), shared)._replace(df=None)
 
 
-def _of_counts(
-    inputs: Inputs, counts: list[tuple[Floats, Floats]], measure: str, control_id: Any
-) -> Compared:
-    (a, n1), (c, n2) = counts
-    shared = _controls(
-        inputs, control_id, np.array([c, n2]), np.minimum(c, n2 - c) >= UNMISTAKABLE_EVENTS
-    )
-    empty = (a == 0) | (a == n1) | (c == 0) | (c == n2)
-    if empty.any():
-        inputs.said.append(f"{count_rows(int(empty.sum()))} with an empty cell: ½ added to all 4.")
-    one, other = (_rate((events + empty / 2) / (n + empty), n + empty) for events, n in counts)
-    effects = Compared.of(measure, one, other, shared)
-    inputs.derived = effects.x, effects.se
-    events, total = a + c, n1 + n2
-    fewest = np.minimum(events, total - events) * np.minimum(n1, n2) / total  # Expected in a cell.
-    typical = np.median(np.nan_to_num(fewest))
-    inputs.noise_error = min(MOST_NOISE_ERROR, NOISE_ERROR_AT_1 / np.sqrt(typical + 1))
-    if measure == "difference" or (sparse := fewest < SPARSE_CELL).sum() < MANY_SPARSE:
+def _of_counts(inputs: Inputs, counts: Any, survey: ArmSurvey, shared: Indices) -> Compared:
+    (a, n1, c, n2), empty = counts, has_empty_cell(*counts)
+    one, other = (_rate((k + empty / 2) / (n + empty), n + empty) for k, n in ((a, n1), (c, n2)))
+    effects = Compared.of(survey.measure, one, other, shared)
+    inputs.derived = np.array([effects.x, effects.se])
+    if not (survey.cells and survey.steadies):
         return effects
-    inputs.said.append(
-        f"{count_rows(int(sparse.sum()))} expect under {SPARSE_CELL} in some cell, where the usual "
-        "effect is biased. Those are shrunk from a step about the pooled odds ratio instead."
-    )
-    steady = _one_step(measure, counts, shared)
+    steady = _one_step(survey.measure, counts, survey.cells.odds_ratio, shared)
+    sparse = fewest_expected(*counts) < SPARSE_CELL
     x, se, common = np.where(
         sparse, *([each.x, each.se, each.common] for each in (steady, effects))
     )
@@ -150,10 +194,9 @@ def _rate(rate: Floats, n: Floats) -> Arm:
     return Arm(rate, rate * (1 - rate) / n, n)
 
 
-def _one_step(measure: str, counts: list[tuple[Floats, Floats]], shared: Indices) -> Compared:
-    """Peto's estimate, about Mantel and Haenszel's odds ratio. Its se needs only the margins."""
-    (a, n1), (c, n2) = counts
-    odds = (np.nansum(a * (n2 - c) / (n1 + n2)) + 0.5) / (np.nansum(c * (n1 - a) / (n1 + n2)) + 0.5)
+def _one_step(measure: str, counts: Any, odds: float, shared: Indices) -> Compared:
+    """Peto's estimate, about the pooled odds ratio. Its se needs only the margins."""
+    a, n1, c, n2 = counts
     events = np.where((a + c > 0) & (a + c < n1 + n2), a + c, np.nan)
     slope = n1 * odds + n2 - events * (odds - 1)
     other = 2 * events / (slope + np.sqrt(slope**2 + 4 * n2 * (odds - 1) * events))
@@ -189,7 +232,9 @@ def _counts(inputs: Inputs, role: str, arm: Any) -> tuple[Floats, Floats]:
     return events, n
 
 
-def _from_means(inputs: Inputs, role: str, arm: Any, spread: str | None, measure: str) -> Arm:
+def _from_means(
+    inputs: Inputs, role: str, arm: Any, spread: str | None, measure: str, said: list[str]
+) -> Arm:
     if spread not in (None, "variance", "sd"):
         raise InputError(f"`spread` must be 'variance' or 'sd', not {spread!r}.")
     mean, given = inputs.numbers(f"{role} mean", arm[0]), inputs.numbers(f"{role} spread", arm[1])
@@ -200,7 +245,7 @@ def _from_means(inputs: Inputs, role: str, arm: Any, spread: str | None, measure
         refuse_rows(mean <= 0, mean, inputs.names[f"{role} mean"], "is not above 0", remedy)
     is_sd = spread == "sd" if spread else bool(SD_NAME.search(name))
     if spread is None:
-        inputs.said.append(f"Took {name!r} for the {'sd' if is_sd else 'variance'} of one value.")
+        said.append(f"Took {name!r} for the {'sd' if is_sd else 'variance'} of one value.")
     return Arm(mean, (given**2 if is_sd else given) / n, n)
 
 

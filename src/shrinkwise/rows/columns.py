@@ -38,6 +38,10 @@ class Columns(PerRow):
     foreseen_size: Floats | None = None
     #: For residuals: the variance that their centres add to their true values, over se².
     widening: Floats | None = None
+    #: For two arms that stream: their plain estimates and se, which the output shows.
+    derived: Floats | None = None
+    #: For a stream: the coefficients of a contrast, or the marks of a selection.
+    marks: Floats | None = None
     #: For a block of a table, the number of rows before it.
     start: int = 0
     #: For rows that are read a block at a time, their `Covariates`.
@@ -132,6 +136,11 @@ class BadRows(InputError):
         shown = ", ".join(f"{rows_before + row + 1} ({value})" for row, value in first)
         more = f" and {count - len(first):,} more" if count > len(first) else ""
         return f"{subject} in row{'s' if count > 1 else ''} {shown}{more}. {remedy}"
+
+    def at(self, places: Indices) -> "BadRows":
+        """For rows that were taken from these places of a larger table."""
+        subject, first, *rest = self.args
+        return BadRows(subject, [(int(places[row]), value) for row, value in first], *rest)
 
     def __str__(self) -> str:
         return self.describe()

@@ -14,13 +14,14 @@ import narwhals as nw
 import numpy as np
 
 from shrinkwise.core.errors import InputError, cannot_stream
-from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.columns import Columns, refuse_rows
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.names import source_column
 from shrinkwise.rows.stream import DaskRunner, Partition, Stream, needing_all_rows, rows_a_batch
 
 STREAMED_CONTEXT = "covariates", "categories", "groups", "time"
+_WORDS = "scale", "measure", "spread", "survey"  # Keywords that name no column.
 Read = Callable[..., tuple[Columns, Any]]
 OneOrSeveral = dict[str, Any] | list[dict[str, Any]]  # The arguments of each outcome.
 
@@ -45,8 +46,8 @@ def refuse_to_stream(keywords: Iterable[str], several: bool = False) -> None:
 def stream_of(frame: Any, read: Read, arguments: OneOrSeveral) -> Stream:
     """`arguments` are those of `read`, as names of columns or single numbers."""
     each = arguments if isinstance(arguments, list) else [arguments]
-    pairs = ((name, value) for own in each for name, value in own.items() if name != "scale")
-    lists = "ci", "covariates", "categories", "groups"
+    pairs = ((name, value) for own in each for name, value in own.items() if name not in _WORDS)
+    lists = "ci", "covariates", "categories", "groups", "treated", "control"
     given = [
         part
         for k, v in pairs
@@ -78,29 +79,51 @@ def in_one_order(frame: Any) -> Any:
     steps = r"(?m)^\s*(AGGREGATE|UNIQUE|SORT BY|\w+ JOIN)"
     if is_dask(frame) or not re.search(steps, frame.explain(optimized=False)):
         return frame
+    return spilled(frame)
+
+
+def spilled(frame: Any) -> Any:
+    """A lazy polars frame's rows in a temporary file, which lasts while they are in use."""
     import polars as pl
 
     folder = tempfile.mkdtemp(prefix="shrinkwise-")
-    frame.sink_parquet(path := Path(folder, "rows.parquet"))
+    frame.sink_parquet(path := Path(folder, "rows.parquet"), compression="lz4")
 
     def unchanged(batch: Any) -> Any:
         return batch
 
     # Every plan that is built on the result holds this function, and so keeps the file.
     weakref.finalize(unchanged, shutil.rmtree, folder, ignore_errors=True)
-    return pl.scan_parquet(path).map_batches(unchanged, streamable=True, projection_pushdown=True)
+    passing: Any = {"projection_pushdown": True, "predicate_pushdown": True}
+    return pl.scan_parquet(path).map_batches(unchanged, streamable=True, **passing)
 
 
 def marked(frame: Any, rows: Stream, name: str) -> Stream:
-    """The same rows, with no weight where the column `name` is not true."""
-    name = source_column(name, column_names(frame))[0]
-    own = _stream(frame, partial(_marked, rows.convert, name), list({*rows.names, name}))
-    return replace(own, starts=rows.starts)
+    """The same rows, with `marks` where the column `name` is true, and no weight elsewhere."""
+    return _with_column(frame, rows, name, _marked)
+
+
+def with_coefficients(frame: Any, rows: Stream, name: str) -> Stream:
+    """The same rows, with the column `name` as their `marks`."""
+    return _with_column(frame, rows, name, _with_coefficients)
+
+
+def _with_column(frame: Any, rows: Stream, name: str, change: Callable[..., Columns]) -> Stream:
+    names = list({*rows.names, source_column(name, column_names(frame))[0]})
+    return replace(_stream(frame, partial(change, rows.convert, name), names), starts=rows.starts)
 
 
 def _marked(convert: Callable[[Any], Columns], name: str, frame: Any) -> Columns:
     columns, inside = convert(frame), Inputs(frame).mask(name)
-    return replace(columns, weights=columns.loss_weights(inside & columns.usable))
+    return replace(
+        columns, weights=columns.loss_weights(inside & columns.usable), marks=1.0 * inside
+    )
+
+
+def _with_coefficients(convert: Callable[[Any], Columns], name: str, frame: Any) -> Columns:
+    values = Inputs(frame).numbers("coefficients", name)
+    refuse_rows(~np.isfinite(values), values, name, "is not finite", "Give 0 for a row left out.")
+    return replace(convert(frame), marks=values)
 
 
 def _stream(frame: Any, convert: Callable[[Any], Columns], names: list[str]) -> Stream:
@@ -124,7 +147,7 @@ def batch_columns(read: Read, arguments: OneOrSeveral, frame: Any = None) -> Col
     context = Covariates.of(inputs, *map(arguments.get, STREAMED_CONTEXT))
     if columns.context:
         context = replace(context, groupings=context.groupings | columns.context.groupings)
-    return replace(columns, position=None, context=context or None)
+    return replace(columns, position=None, context=context or None, derived=inputs.derived)
 
 
 def _polars_batches(frame: Any, names: Sequence[str] | None) -> Iterator[Any]:
@@ -132,4 +155,4 @@ def _polars_batches(frame: Any, names: Sequence[str] | None) -> Iterator[Any]:
 
 
 def _dask_partition(frame: Any, number: int) -> Partition:
-    return Partition(lambda _: [frame], f"partition {number}")
+    return Partition(lambda _: [frame], f"partition {number}", number=number)

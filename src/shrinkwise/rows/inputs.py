@@ -24,7 +24,7 @@ class Inputs:
         #: What was taken for what, in words.
         self.said: list[str] = []
         #: The estimates and their se, if they were worked out from two arms.
-        self.derived: tuple[Floats, Floats] | None = None
+        self.derived: Floats | None = None
         #: The relative error of their variances, if a normal law only approximates their noise.
         self.noise_error = 0.0
         #: Whether the estimates are known to be relative lifts.

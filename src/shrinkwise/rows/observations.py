@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices, Mask, sums_by
-from shrinkwise.core.errors import cannot_stream
 from shrinkwise.rows.columns import Columns, refuse_rows
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.inputs import Inputs
@@ -92,6 +91,7 @@ class Observed:
         sums: As from `unit_sums`.
         kinds: Up to three of the values that occur.
         first, first_units: The first values, and their units' codes.
+        varying: The covariates that vary within a unit. Their columns in `context` mean nothing.
     """
 
     rows: int
@@ -102,6 +102,7 @@ class Observed:
     kinds: Floats
     first: Floats
     first_units: Indices
+    varying: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, columns: Columns) -> "Observed":
@@ -125,16 +126,13 @@ class Observed:
             np.append(self.kinds, other.kinds),
             np.append(self.first, other.first),
             np.append(self.first_units, units.codes[len(self.units.codes) + other.first_units]),
+            self.varying | other.varying,
         )._merged()
 
     def _merged(self) -> "Observed":
         units, count = self.units, len(self.units.levels)
-        for name, column in self.context.columns.items():
-            if by_unit(column, units)[1].any():
-                raise cannot_stream(
-                    f"Adjusting for {name!r}, which varies within a unit,",
-                    "Read the rows into memory.",
-                )
+        found = {name: by_unit(column, units) for name, column in self.context.columns.items()}
+        varying = self.varying | {name for name, (_, differs) in found.items() if differs.any()}
         seen = self.sums[0] > 0
         (counts, means, squares), codes = self.sums[:, seen], units.codes[seen]
         sums = unit_sums(means, codes, count, counts)
@@ -142,5 +140,7 @@ class Observed:
         weights = None if self.weights is None else constant(self.weights, units, "weights")
         ones = Labels(units.levels, np.arange(count))
         first = self.first[:KEPT_VALUES], self.first_units[:KEPT_VALUES]
-        context = per_unit(self.context, units, [])
-        return Observed(self.rows, ones, sums, weights, context, np.unique(self.kinds)[:3], *first)
+        context = per_unit(self.context, units, list(found))
+        context = replace(context, columns={name: each for name, (each, _) in found.items()})
+        kinds = np.unique(self.kinds)[:3]
+        return Observed(self.rows, ones, sums, weights, context, kinds, *first, varying)

@@ -51,7 +51,7 @@ def read_estimates(
 
 
 def _one_way(errors: dict[str, Any], x: Any, df: Any) -> None:
-    if unknown := errors.keys() - {*WAYS, *ARM_OPTIONS, "ratio_se"}:
+    if unknown := errors.keys() - {*WAYS, *ARM_OPTIONS, "ratio_se", "survey"}:
         raise TypeError(f"There is no keyword {min(unknown)!r}.")
     given = [way for way in WAYS if way in errors or (way == "se" and "ratio_se" in errors)]
     arms = bool({"treated", "control"} & {*given})
@@ -83,8 +83,7 @@ def _one_way(errors: dict[str, Any], x: Any, df: Any) -> None:
 def _of_arms(
     inputs: Inputs, errors: dict[str, Any]
 ) -> tuple[Floats, Floats, Floats | None, Floats | None]:
-    measure, others = errors.get("measure", "difference"), map(errors.get, ARM_OPTIONS[1:])
-    arms = compare_arms(inputs, errors["treated"], errors["control"], measure, *others)
+    arms = compare_arms(inputs, errors)
     if not arms.sharing:
         return arms.x, arms.se, arms.df, None
     if len(arms.x) > MOST_CORRELATED_ROWS:

@@ -2,11 +2,12 @@
 
 import operator
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from shrinkwise.core.arrays import Additive
 from shrinkwise.core.errors import InputError
@@ -19,13 +20,14 @@ BATCH_ROWS, BATCH_VALUES = 1 << 19, 1 << 22
 FAN_IN = 8
 #: The keywords, options and questions that cannot stream.
 NEED_ALL_ROWS = frozenset({
-    "cov", "treated", "control", "neighbors", "id", "learner", "outcome", "combine", "ranks",
-    "best", "prob_best", "regret", "contrast", "robust", "robust_interval", "draws", "compound",
-    "benchmark", "benchmark_weights", "benchmark_by",
+    "cov", "neighbors", "id", "learner", "outcome", "combine", "ranks", "best", "prob_best",
+    "regret", "benchmark", "benchmark_weights", "benchmark_by",
 })  # fmt: skip
 #: What only a table of one outcome can stream.
 NEED_ONE_OUTCOME = frozenset({
-    "covariates", "categories", "groups", "time", "df", "by", "discoveries", "report", "plot",
+    "covariates", "categories", "groups", "time", "df", "treated", "control", "by", "discoveries",
+    "top", "total", "svalue", "lfdr", "null_share", "prob_above", "false_sign_rate", "stakes",
+    "contrast", "robust_interval", "draws", "report", "plot",
 })  # fmt: skip
 
 
@@ -116,8 +118,55 @@ def add_up(results: Iterable[T | None]) -> T | None:
 
 
 @dataclass(frozen=True)
+class SharedPass:
+    """One reading of some partitions, for tables whose rows lie mixed in them.
+
+    `split` gives each table's rows of a frame, with their places. Each of the `tasks` takes a
+    table's rows and how many came before them, which its `starts` hold for each partition.
+    """
+
+    split: Callable[[Any], dict[Any, tuple[Any, Any]]]
+    names: Sequence[str]
+    tasks: dict[Any, "Errand"]
+
+    def __call__(self, partition: Partition) -> "ByKey | None":
+        found, rows = ByKey(), Counter[Any]()
+        for converted in read_ahead(partition.read(self._converted, self.names)):
+            for key, (count, value) in converted.items():
+                task = self.tasks[key]
+                result = task.work(task.starts.get(partition.number, 0) + rows[key], value)
+                found[key] = found[key] + result if key in found else result
+                rows[key] += count
+        sizes = {key: [(partition.number, count)] for key, count in rows.items()}
+        return ByKey({key: _Passed(found[key], sizes[key]) for key in rows}) or None
+
+    def _converted(self, frame: Any) -> dict[Any, tuple[int, Any]]:
+        converted = {}
+        for key, (places, part) in self.split(frame).items():
+            try:
+                if key in self.tasks:
+                    converted[key] = len(part), self.tasks[key].convert(part)
+            except BadRows as error:
+                raise (error if places is None else error.at(places)) from None
+        return converted
+
+
+class Errand(NamedTuple):
+    convert: Callable[[Any], Any]
+    work: Callable[[int, Any], Any]
+    starts: dict[int, int]
+
+
+class ByKey(dict[Any, Any]):
+    """Sums that merge key by key."""
+
+    def __add__(self, other: "ByKey") -> "ByKey":
+        return ByKey(self | {k: self[k] + v if k in self else v for k, v in other.items()})
+
+
+@dataclass(frozen=True)
 class Stream(Rows):
-    """`convert` makes checked columns of a frame, from its columns `names`; or None of no rows."""
+    """`convert` makes checked columns of a frame, from its columns `names`."""
 
     partitions: Sequence[Any]
     convert: Callable[[Any], Any]
@@ -125,11 +174,25 @@ class Stream(Rows):
     runner: Runner = field(default_factory=Runner)
     #: The rows before each partition, by its number, once a pass has counted them.
     starts: dict[int, int] = field(default_factory=dict)
+    #: For one of several tables: what has its task done in a pass that they all share.
+    shared: Callable[[Errand], Any] | None = None
 
     def total(self, work: Callable[[Columns], T], step: int = BLOCK_ROWS) -> T:
-        task = partial(_partition_total, work, step, self.convert, self.names, dict(self.starts))
-        found = self.runner.total(task, self.partitions)
-        if found is None:
+        return self._total(self.convert, partial(_in_blocks, work, step))
+
+    def total_of_frames(self, work: Callable[[Any], T]) -> T:
+        """Of the frames as they come, before they are converted."""
+        return self._total(work, _as_it_is)
+
+    def _total(self, convert: Callable[[Any], Any], work: Callable[[int, Any], Any]) -> Any:
+        task = Errand(convert, work, dict(self.starts))
+        if self.shared:
+            found = self.shared(task)
+        elif found := self.runner.total(
+            SharedPass(_whole, self.names, {None: task}), self.partitions
+        ):
+            found = found[None]
+        else:
             raise InputError("The table has no rows. Pass at least one.")
         numbers, rows = zip(*sorted(found.sizes), strict=True)
         self.starts.update(zip(numbers, accumulate(rows, initial=0), strict=False))
@@ -142,7 +205,19 @@ class Stream(Rows):
 def _changed(
     convert: Callable[[Any], Any], change: Callable[[Columns], Columns], frame: Any
 ) -> Any:
-    return None if (columns := convert(frame)) is None else change(columns)
+    return change(convert(frame))
+
+
+def _whole(frame: Any) -> dict[Any, tuple[Any, Any]]:
+    return {None: (None, frame)}
+
+
+def _in_blocks(work: Callable[[Columns], T], step: int, start: int, columns: Columns) -> T:
+    return MemoryRows(replace(columns, start=start)).total(work, step)
+
+
+def _as_it_is(_: int, value: T) -> T:
+    return value
 
 
 @dataclass(frozen=True)
@@ -151,21 +226,3 @@ class _Passed(Additive):
 
     result: Any
     sizes: list[tuple[int, int]]
-
-
-def _partition_total(
-    work: Callable[[Columns], Any],
-    step: int,
-    convert: Callable[[Any], Columns | None],
-    names: Sequence[str],
-    starts: dict[int, int],
-    partition: Partition,
-) -> _Passed | None:
-    result, rows = None, 0
-    for columns in read_ahead(partition.read(convert, names)):
-        if columns is None:
-            continue
-        numbered = replace(columns, start=starts.get(partition.number, 0) + rows)
-        found = MemoryRows(numbered).total(work, step)
-        result, rows = found if result is None else result + found, rows + len(columns)
-    return _Passed(result, [(partition.number, rows)]) if rows else None

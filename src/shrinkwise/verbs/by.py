@@ -1,16 +1,18 @@
 """Treat each level of a column as a table of its own."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from shrinkwise.core.arrays import Indices
 from shrinkwise.core.errors import InputError, among
 from shrinkwise.core.processes import JOBS_A_HELPER, in_processes
 from shrinkwise.results.fit import Fit
-from shrinkwise.rows.frames import column_names, in_one_order, is_dask, is_lazy
+from shrinkwise.rows.frames import column_names, in_one_order, is_dask, is_lazy, spilled
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.labels import Labels
 from shrinkwise.rows.names import source_column
@@ -20,26 +22,23 @@ from shrinkwise.verbs.rates import shrink_rates
 from shrinkwise.verbs.shrink import shrink
 
 T = TypeVar("T")
-MOST_TABLES, MOST_STREAMED_TABLES = 10_000, 200
+MOST_TABLES, MOST_DASK_TABLES, FEW_TABLES = 10_000, 200, 30
 _SHARED_VERBS = shrink, shrink_rates, shrink_counts, shrink_means
 
 
 def split_rows(column: Any, data: Any) -> dict[Any, Indices]:
     """The rows of each level, in order of first appearance; blanks come last, under None."""
     labels = Inputs(data).labels("by", column)
-    if len(labels.levels) > MOST_TABLES:
-        raise InputError(
-            f"`by` gives {len(labels.levels):,} tables, and the limit is {MOST_TABLES:,}. "
-            "For many small tables that should share strength, use `groups`."
-        )
+    require_few(len(labels.levels))
     return dict(zip([*labels.levels.tolist(), None], labels.rows_by_level(), strict=False))
 
 
-def require_few_streamed(tables: int) -> None:
-    if tables > MOST_STREAMED_TABLES:
+def require_few(tables: int, most: int = MOST_TABLES) -> None:
+    if tables > most:
         raise InputError(
-            f"`by` gives {tables:,} tables, and at most {MOST_STREAMED_TABLES} can stream, since "
-            "each reads all the rows. Read them into memory, or use `groups`."
+            f"`by` gives {tables:,} tables, and the limit is {most:,}"
+            + " for a Dask frame" * (most < MOST_TABLES)
+            + ". For many small tables that should share strength, use `groups`."
         )
 
 
@@ -48,14 +47,17 @@ def lazy_parts(frame: Any, column: str) -> dict[Any, Any]:
     if is_dask(frame):
         levels = Labels.of(frame[name].drop_duplicates().compute().to_numpy(object, na_value=None))
     else:
-        levels = Labels.of(
-            frame.select(name).unique(maintain_order=True).collect()[name].to_numpy()
-        )
-    require_few_streamed(len(values := levels.levels.tolist()))
-    kept = {level: [level] for level in values} | (
-        {None: values} if (levels.codes < 0).any() else {}
-    )
-    return {level: _among(frame, name, own, level is not None) for level, own in kept.items()}
+        distinct = frame.select(name).unique(maintain_order=True).collect()[name].to_list()
+        levels = Labels.of(np.fromiter(distinct, dtype=object))
+    values, parts = levels.levels.tolist(), dict[Any, Any]()
+    require_few(len(values), MOST_DASK_TABLES if is_dask(frame) else MOST_TABLES)
+    # Each table reads all the rows that it is among, so many are first dealt into bundles.
+    bundled = len(values) > FEW_TABLES and not is_dask(frame)
+    step = math.isqrt(len(values)) if bundled else len(values) + 1
+    for some in (values[start : start + step] for start in range(0, len(values), step)):
+        bundle = spilled(_among(frame, name, some, True)) if bundled else frame
+        parts |= {level: _among(bundle, name, [level], True) for level in some}
+    return parts | ({None: _among(frame, name, values, False)} if (levels.codes < 0).any() else {})
 
 
 def _among(frame: Any, name: str, values: list[Any], inside: bool) -> Any:

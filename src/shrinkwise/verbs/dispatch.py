@@ -1,6 +1,7 @@
 """What the verbs that shrink have in common: choosing the method, and where the rows live."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from shrinkwise import methods
@@ -9,9 +10,12 @@ from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import Streamed, run_streamed
 from shrinkwise.engine.pipeline import run
 from shrinkwise.engine.request import Dataset, Request
+from shrinkwise.likelihoods.gaussian import Gaussian
 from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.results.fit import Fit
 from shrinkwise.results.lazy import LazyFit
+from shrinkwise.rows.arm_survey import ArmSurvey
+from shrinkwise.rows.arms import independent, survey_arms
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.frames import in_one_order, is_lazy, refuse_to_stream, stream_of
 from shrinkwise.rows.inputs import Inputs
@@ -37,9 +41,12 @@ def shrink_rows(
     if not is_lazy(data):
         return fit_dataset(read_dataset(likelihood, data, said, **arguments), method, **choices)
     data, ratios = in_one_order(data), arguments.get("scale") == "log"
-    rows = stream_of(data, likelihood.read, arguments)
-    found = fit_streamed(rows, likelihood, method, ratios=ratios, **choices)
-    return LazyFit.of(found, data, rows, said)
+    rows, arms = stream_of(data, likelihood.read, arguments), None
+    if "treated" in arguments or "control" in arguments:
+        arms = independent(rows.total_of_frames(partial(survey_arms, arguments)))
+        rows = stream_of(data, likelihood.read, arguments | {"survey": arms})
+    found = fit_streamed(rows, likelihood, method, arms, ratios=ratios, **choices)
+    return LazyFit.of(found, data, rows, said, arms)
 
 
 def read_dataset(
@@ -61,8 +68,13 @@ def fit_dataset(dataset: Dataset, method: Any, **choices: Any) -> Fit:
     return Fit.of(dataset, run(dataset, request))
 
 
-def fit_streamed(rows: Rows, likelihood: Likelihood, method: Any, **choices: Any) -> Streamed:
-    return run_streamed(rows, likelihood, _request(method, likelihood, **choices))
+def fit_streamed(
+    rows: Rows, likelihood: Likelihood, method: Any, arms: ArmSurvey | None, **choices: Any
+) -> Streamed:
+    request = _request(method, likelihood, **choices)
+    if arms and not arms.small:  # The errors then come with no df.
+        likelihood = Gaussian()
+    return run_streamed(rows, likelihood, request).doubting(arms.noise_error if arms else 0.0)
 
 
 def saved_model(method: Any) -> Model | None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from shrinkwise import methods
-from shrinkwise.context.adjustment import Adjustment, by_mixed_model, within_units
-from shrinkwise.core.arrays import Floats, Indices, Mask, weighted_quantile
+from shrinkwise.context.adjustment import Adjustment, adjusted_stream, by_mixed_model, within_units
+from shrinkwise.core.arrays import Floats, Indices, weighted_quantile
 from shrinkwise.core.errors import InputError, cannot_stream
 from shrinkwise.core.text import count_rows
 from shrinkwise.core.variances import VariancePrior
@@ -26,8 +26,8 @@ from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.frames import in_one_order, is_lazy, refuse_to_stream, stream_of
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.known_totals import BENCHMARK, RAW, KnownTotals
-from shrinkwise.rows.labels import Labels
 from shrinkwise.rows.observations import (
+    UNITS,
     Observed,
     by_unit,
     constant,
@@ -37,7 +37,7 @@ from shrinkwise.rows.observations import (
     unit_sums,
 )
 from shrinkwise.rows.sampling import WIDE_BLOCK
-from shrinkwise.rows.source import Rows
+from shrinkwise.rows.source import MemoryRows, Rows
 from shrinkwise.verbs.dispatch import CONTEXT, fit_dataset, saved_likelihood, saved_model
 
 TWO_VALUED_FROM = 20  # Observations. Fewer may take just two values by chance, unless 0 and 1.
@@ -111,21 +111,23 @@ def read_means(
     if context.get("neighbors") is not None and context.get("id") is None:
         context["id"] = units
     given, saved = Covariates.of(inputs, **context), saved_model(method)
-    varying = _varying(given, labels, saved)
+    differing = [name for name, column in given.columns.items() if by_unit(column, labels)[1].any()]
+    varying = _varying(given, differing, saved)
     binary = _two_values(values[seen]) is not None
     adjustment, spreads = None, None
     added: Floats = np.zeros(1)
     if varying:
-        own = Covariates({role: given.columns[role] for role in varying})
+        own = Covariates({role: given.columns[role] for role in varying}, {UNITS: labels})
         if saved:
             adjustment = saved.adjustment
         elif isinstance(methods.named(method), methods.Normal) and given.learner is None:
             adjustment, spreads = by_mixed_model(values, labels, given, varying)
         else:
-            adjustment, added = within_units(values, labels, own)
+            rows = Columns(values, values, context=own)
+            adjustment, added, _ = within_units(MemoryRows(rows), rows, len(labels.levels))
         assert adjustment is not None
         values = values - adjustment.of(own, len(values))
-        inputs.said += _adjusted(adjustment, own.blank_columns(len(values)) & seen)
+        inputs.said += _adjusted(adjustment, int(np.sum(own.blank_columns(len(values)) & seen)))
     weights = inputs.optional("weights", weights)
     observed = Observed(
         len(values),
@@ -137,11 +139,17 @@ def read_means(
         values[seen],
         labels.codes[seen],
     )
-    dataset, count = of_units(observed, inputs, method, center, binary, 0.0 if saved else added)
-    if adjustment and not saved and (binary or spreads is not None):
+    dataset, count = of_units(observed, inputs, method, center, binary, added)
+    return _with_adjustment(dataset, adjustment, method, binary, spreads), count
+
+
+def _with_adjustment(
+    dataset: Dataset, adjustment: Adjustment | None, method: Any, binary: bool, spreads: Any = None
+) -> Dataset:
+    if adjustment and not saved_model(method) and (binary or spreads is not None):
         pooled = Student(variances=VariancePrior(POOLED_DF, adjustment.variance, True))
         dataset = replace(dataset, likelihood=pooled)
-    return replace(dataset, spreads=spreads, adjustment=adjustment), count
+    return replace(dataset, spreads=spreads, adjustment=adjustment)
 
 
 def of_units(
@@ -172,11 +180,30 @@ def of_units(
 
 def shrink_observed(rows: Rows, names: tuple[str, str], method: Any, **choices: Any) -> Fit:
     """Of a stream that `read_with_units` reads. `names` are those of its values and its units."""
-    if (saved := saved_model(method)) and saved.adjustment:
-        raise cannot_stream("A prior that adjusts each observation", "Read the rows into memory.")
-    inputs, observed = Inputs(), rows.total(Observed.of, WIDE_BLOCK)
+    inputs, observed, saved = Inputs(), rows.total(Observed.of, WIDE_BLOCK), saved_model(method)
     inputs.names = dict(zip(("values", "units"), names, strict=True))
-    return _fitted(*of_units(observed, inputs, method, choices.get("center")), method, **choices)
+    given, center = observed.context, choices.get("center")
+    varying = _varying(given, [name for name in given.columns if name in observed.varying], saved)
+    if strays := observed.varying - {*varying}:
+        raise InputError(f"Column {min(strays)!r} varies within a unit. Give one value a unit.")
+    if not varying:
+        return _fitted(*of_units(observed, inputs, method, center), method, **choices)
+    if not saved and isinstance(methods.named(method), methods.Normal):
+        raise cannot_stream(
+            f"The mixed model of {varying[0]!r}, which varies within a unit,",
+            "Read the rows into memory, or use the method auto.",
+        )
+    values = np.append(observed.kinds, observed.first[len(observed.kinds) : TWO_VALUED_FROM])
+    binary = _two_values(values) is not None
+    rows, found = adjusted_stream(
+        rows, observed.units, varying, saved.adjustment if saved else None
+    )
+    inputs.said += _adjusted(found.adjustment, found.blank)
+    observed = rows.total(Observed.of, WIDE_BLOCK)
+    dataset, count = of_units(observed, inputs, method, center, binary, found.added)
+    return _fitted(
+        _with_adjustment(dataset, found.adjustment, method, binary), count, method, **choices
+    )
 
 
 def _fitted(dataset: Dataset, counts: Indices, method: Any, **choices: Any) -> Fit:
@@ -214,23 +241,21 @@ def _totals(
     return KnownTotals.of(Inputs(), dataset.columns, 1.0 * counts, totals, weights, by)
 
 
-def _varying(given: Covariates, labels: Labels, saved: Model | None) -> list[str]:
+def _varying(given: Covariates, differing: list[str], saved: Model | None) -> list[str]:
     """The covariates of single observations. A blank alone does not make one."""
     if saved:
         varying = saved.adjustment.covariates if saved.adjustment else []
         if absent := [name for name in varying if name not in given.columns]:
             raise InputError(f"The prior was fitted with {absent[0]!r}. Pass it again.")
         return varying
-    return [name for name, column in given.columns.items() if by_unit(column, labels)[1].any()]
+    return differing
 
 
-def _adjusted(adjustment: Adjustment, blank: Mask) -> list[str]:
+def _adjusted(adjustment: Adjustment, blank: int) -> list[str]:
     slopes = [f"{name} {value:.6g}" for name, value in adjustment.coefficients.items()]
     said = f"Adjusted each observation for {', '.join(slopes[:8])}{', …' * (len(slopes) > 8)}."
     said += f" Within a unit they then vary with sd {adjustment.variance**0.5:.6g}."
-    return [
-        said + f" {count_rows(int(blank.sum()))} with a blank got the average." * bool(blank.any())
-    ]
+    return [said + f" {count_rows(blank)} with a blank got the average." * bool(blank)]
 
 
 def _measured(

@@ -5,12 +5,12 @@ Arrays start with an axis of scales. With prior covariance U and noise N, Q is (
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from shrinkwise.core.arrays import Floats
+from shrinkwise.core.threads import once
 from shrinkwise.outcomes.sharing.vectors import BLANK, Vectors
 
 SIDE_BY_SIDE = 48  # Up to this size, matrices are factored faster together than one by one.
@@ -76,7 +76,7 @@ class Conditioned(ABC):
     def log_odds_of_reference(self) -> Floats:
         """How much likelier each cell's x is, given the others, if its θ is at the reference."""
 
-    @cached_property
+    @once
     def precision(self) -> Floats:
         """The diagonal of Q."""
         return self.flat + self.sign * _dots(self.root, self.root)
@@ -95,15 +95,15 @@ class Conditioned(ABC):
         roots = (self._by_outcome * np.sqrt(share)[:, None]).reshape(self.rows.width, -1)
         return self.sign * (roots @ roots.T) + np.diag(np.einsum("ajn,an->j", self.flat, share))
 
-    @cached_property
+    @once
     def _by_outcome(self) -> Floats:
         return np.ascontiguousarray(np.moveaxis(self.root, 2, 0))
 
-    @cached_property
+    @once
     def mean(self) -> Floats:
         return self.rows.x - self.rows.times_noise(self.score)
 
-    @cached_property
+    @once
     def variance(self) -> Floats:
         diagonal, left, right = self.covariance
         return np.maximum(diagonal + _dots(left, right), 0)
@@ -137,12 +137,12 @@ class LowRank(Conditioned):
         self.score = self.flat * residual
         self.log_density = -(logs + _dots(self.score, residual)) / 2
 
-    @cached_property
+    @once
     def root(self) -> Floats:
         root = self.pattern.loadings @ (self.scale[:, None] * self.factors)
         return np.multiply(root, self.flat[:, None], out=root)
 
-    @cached_property
+    @once
     def covariance(self) -> tuple[Floats, Floats, Floats]:
         side = self.rows.variance * self.root
         return self.rows.variance * self.flat * self.own, side, side
@@ -169,7 +169,7 @@ class Dense(Conditioned):
     def root(self) -> Floats:
         return self.whole
 
-    @cached_property
+    @once
     def covariance(self) -> tuple[Floats, Floats, Floats]:
         """As UQN, which loses no digits whether the prior or the noise is the wider."""
         loadings = self.pattern.loadings

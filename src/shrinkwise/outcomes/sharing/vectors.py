@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices, Mask
+from shrinkwise.core.threads import once
 
 BLANK = 1e40  # The variance of a cell that was not measured.
 TELLING_VARIANCES = 1e-4, 1e8
@@ -39,16 +39,16 @@ class Vectors:
         """Enough for threads to pay."""
         return self.x.size * (1 if self.correlation is None else self.width / 2) > MANY_VALUES
 
-    @cached_property
+    @once
     def seen(self) -> Mask:
         return self.variance < BLANK
 
-    @cached_property
+    @once
     def se(self) -> Floats:
         """0 for a blank."""
         return np.sqrt(self.variance) * self.seen
 
-    @cached_property
+    @once
     def log_se(self) -> Floats:
         """Each row's mean."""
         logs = np.log(np.clip(self.variance, *TELLING_VARIANCES)) * self.seen
@@ -77,7 +77,7 @@ class Vectors:
         correlation = np.eye(self.width) if self.correlation is None else self.correlation
         return self.se.T[:, :, None] * correlation * self.se.T[:, None, :]
 
-    @cached_property
+    @once
     def side_by_side(self) -> Floats:
         """The same with the rows last."""
         return np.ascontiguousarray(np.moveaxis(self.covariance(), 0, 2))

@@ -25,7 +25,7 @@ from shrinkwise.outcomes.combination import WeightedSum
 from shrinkwise.outcomes.ensemble import Aligned
 from shrinkwise.outcomes.final_pass import blended
 from shrinkwise.results import choosing, decisions
-from shrinkwise.results.added import marks_of
+from shrinkwise.results.added import marks_of, raw_columns
 from shrinkwise.results.fit import Fit
 from shrinkwise.results.several.one_of import (
     OutcomeFit,
@@ -277,8 +277,7 @@ class JointFit(JointFindings):
 
     def to_columns(self, level: float = 0.95, *, status: bool = False) -> dict[str, np.ndarray]:
         """The columns that `to_frame` adds."""
-        derived = self.inputs.derived if self.long else None
-        raw = {"raw": self._shown(derived[0]), "raw_se": derived[1]} if derived else {}
+        raw = raw_columns(self.inputs.derived if self.long else None, self._shown)
         return raw | self.laid_out(cell_columns(self.cells, self.cell_sd, level, status or None))
 
     def to_frame(self, level: float = 0.95) -> Any:
@@ -287,7 +286,7 @@ class JointFit(JointFindings):
         Their names start with the outcome's, unless the table is a long one.
         """
         columns, given = self.cells.rows.columns, {}
-        if not (self.inputs.frame or self.inputs.derived):
+        if not self.inputs.frame and self.inputs.derived is None:
             given = self.laid_out({"estimate": self._shown(columns.x), "se": columns.se.T})
         return self.inputs.with_columns(given | self.to_columns(level))
 
