@@ -153,7 +153,7 @@ def _each_level(reader: Reader, rows: Stream, job: Callable[[Any, Stream], T]) -
         return rows.runner.total(SharedPass(reader.tables, rows.names, tasks), rows.partitions)
 
     found = rows.runner.sum(partial(_levels, reader, rows.names), rows.partitions)
-    require_few(len(found) - (None in found))
+    require_few(len(found) - (None in found), "stream")
     return in_lockstep(of_level, sorted(found, key=lambda level: level is None), serve)
 
 
@@ -168,7 +168,7 @@ def _levels(reader: Reader, names: Sequence[str], partition: Partition) -> ByKey
     found = ByKey()
     for some in partition.read(of_frame, names):
         found.update(dict.fromkeys(some, 0))
-        require_few(len(found) - 1)
+        require_few(len(found) - 1, "stream")
     return found
 
 
@@ -220,23 +220,30 @@ def _of_rows(reader: Reader, rows: Stream, order: Order, said: list[str]) -> lis
             at_once = output == STANDARD_STREAM
             saved.save(outputs.save if at_once else drafts.enter_context(whole_file(outputs.save)))
         if output is None:
-            tally = runner.total(last.tally, partitions)
+            tally = _over(runner, last.tally, partitions)
         elif _is_folder(output):
             folder = drafts.enter_context(whole_folder(output))
-            tally = runner.total(partial(last.write_part, folder), partitions)
+            tally = _over(runner, partial(last.write_parts, folder), partitions)
         else:
             # What is said of the rows may still fail, and then no file may appear.
             draft = (
                 output if output == STANDARD_STREAM else drafts.enter_context(whole_file(output))
             )
             tally = _write_file(last, partitions, runner, draft)
-        assert tally is not None
         parts = [
-            job.part(k, tally.found[k], said * (not j)) for j, (k, job) in enumerate(jobs.items())
+            job.part(k, tally.found.pop(k), said * (not j))
+            for j, (k, job) in enumerate(jobs.items())
         ]
         parts[0] = parts[0].with_notes(formula_note(tally.formulas))
         outputs.draw(parts, by, order.title, drafts)
     return parts
+
+
+def _over(runner: Runner, work: Callable[[Any], Progress], partitions: list[Partition]) -> Progress:
+    """Here one tally serves all partitions. On a cluster each has its own."""
+    if isinstance(runner, _Shown):
+        return work(runner.each(partitions))
+    return runner.sum(work, [[partition] for partition in partitions])
 
 
 def _is_folder(output: Path | None) -> bool:
@@ -266,16 +273,16 @@ def _checked(roles: Assignment, convention: Convention, frame: pl.DataFrame) -> 
 
 def _write_file(
     last: LastPass, partitions: list[Partition], runner: Runner, output: Path
-) -> Progress | None:
+) -> Progress:
     if isinstance(runner, _Shown):
-        tallies: list[Progress] = []
-        frames = (frame for p in runner.each(partitions) for frame in last.frames(p, tallies))
+        tally = Progress()
+        frames = (frame for p in runner.each(partitions) for frame in last.frames(p, tally))
         write_batches(frames, output, last.form)
-        return add_up(tallies)
+        return tally
     # Workers write their parts beside the output, and one of them joins those.
     parts = output.with_name(f".{output.name}.parts")
     with whole_file(output) as draft, whole_folder(parts, keep=False) as folder:
-        tally = runner.total(partial(last.write_part, folder), partitions)
+        tally = _over(runner, partial(last.write_parts, folder), partitions)
         runner.total(partial(_join_parts, folder, last.form), [folder / "joined"])
         (folder / "joined").replace(draft)
     return tally

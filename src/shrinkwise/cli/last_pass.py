@@ -1,7 +1,8 @@
 """The last pass of a streamed command: each batch's results, written as they come."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.arms import survey_arms
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.frames import STREAMED_CONTEXT, Read, batch_columns
-from shrinkwise.rows.stream import ByKey, Partition, add_up, rows_a_batch
+from shrinkwise.rows.stream import ByKey, Partition, rows_a_batch
 
 COLUMNS_AN_OUTCOME = 8  # In the output.
 PARQUET = Format("parquet")
@@ -56,11 +57,11 @@ class Reader:
         return {level: (rows, frame[rows]) for level, rows in each.items()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Progress(Additive):
     """What each level's task has found so far, and the formulas that were made text."""
 
-    found: ByKey
+    found: ByKey = field(default_factory=ByKey)
     formulas: int = 0
 
 
@@ -76,26 +77,29 @@ class LastPass:
     outputs: Outputs
     form: Format
 
-    def _batch(self, before: dict[Any, int], frame: pl.DataFrame) -> tuple[Progress, pl.DataFrame]:
-        found, parts, places = ByKey(), [], []
+    def _batch(self, tally: Progress, before: dict[Any, int], frame: pl.DataFrame) -> pl.DataFrame:
+        parts, places = [], []
         for level, (rows, own) in self.reader.tables(frame).items():
             columns = replace(self.converts[level](own), start=before[level])
             table = Table(own, self.reader.convention)
-            found[level], added = self.tasks[level](table, columns, self.status)
+            found, added = self.tasks[level](table, columns, self.status)
+            tally.found.merge(level, found)
             before[level] += len(columns)
             parts.append(added)
             places.append(rows)
         if not self.outputs.output:
-            return Progress(found), frame
+            return frame
         if len(parts) > 1:
             order = np.argsort(np.concatenate(places))
             added = {name: values[order] for name, values in stacked(parts).items()}
         given = Table(frame, self.reader.convention).for_output(typed=not self.form.is_text)
         frame = with_added(given, added)
         frame, formulas = self.outputs.guarded(frame) if self.form.is_text else (frame, 0)
-        return Progress(found, formulas), frame
+        tally.formulas += formulas
+        return frame
 
-    def frames(self, partition: Partition, tallies: list[Progress]) -> Iterator[pl.DataFrame]:
+    def frames(self, partition: Partition, tally: Progress) -> Iterator[pl.DataFrame]:
+        """The `tally` grows as they are made."""
         roles = self.reader.roles
         in_context = any(getattr(roles.source, name) for name in STREAMED_CONTEXT)
         step = rows_a_batch(
@@ -103,21 +107,20 @@ class LastPass:
         )
         sliced = replace(partition, batches=partial(_in_slices, partition.batches, step))
         before = {level: starts.get(partition.number, 0) for level, starts in self.starts.items()}
-        for tally, frame in read_ahead(sliced.read(partial(self._batch, before), None)):
-            tallies[:] = [tallies[0] + tally if tallies else tally]
-            yield frame
+        return read_ahead(sliced.read(partial(self._batch, tally, before), None))
 
-    def tally(self, partition: Partition) -> Progress | None:
-        tallies: list[Progress] = []
-        for _ in self.frames(partition, tallies):
-            pass
-        return add_up(tallies)
+    def tally(self, partitions: Iterable[Partition]) -> Progress:
+        tally = Progress()
+        for partition in partitions:
+            deque(self.frames(partition, tally), maxlen=0)
+        return tally
 
-    def write_part(self, folder: Path, partition: Partition) -> Progress | None:
-        tallies: list[Progress] = []
-        path = folder / f"part-{partition.number:06d}.parquet"
-        write_batches(self.frames(partition, tallies), path, PARQUET)
-        return add_up(tallies)
+    def write_parts(self, folder: Path, partitions: Iterable[Partition]) -> Progress:
+        tally = Progress()
+        for partition in partitions:
+            path = folder / f"part-{partition.number:06d}.parquet"
+            write_batches(self.frames(partition, tally), path, PARQUET)
+        return tally
 
 
 def _in_slices(batches: Callable[..., Any], step: int, names: Any) -> Iterator[pl.DataFrame]:

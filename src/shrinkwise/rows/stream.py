@@ -134,8 +134,7 @@ class SharedPass:
         for converted in read_ahead(partition.read(self._converted, self.names)):
             for key, (count, value) in converted.items():
                 task = self.tasks[key]
-                result = task.work(task.starts.get(partition.number, 0) + rows[key], value)
-                found[key] = found[key] + result if key in found else result
+                found.merge(key, task.work(task.starts.get(partition.number, 0) + rows[key], value))
                 rows[key] += count
         sizes = {key: [(partition.number, count)] for key, count in rows.items()}
         return ByKey({key: _Passed(found[key], sizes[key]) for key in rows}) or None
@@ -158,10 +157,16 @@ class Errand(NamedTuple):
 
 
 class ByKey(dict[Any, Any]):
-    """Sums that merge key by key."""
+    """Sums that merge key by key. They can be large, so `merge` makes no second copy of all."""
+
+    def merge(self, key: Any, value: Any) -> None:
+        self[key] = self[key] + value if key in self else value
 
     def __add__(self, other: "ByKey") -> "ByKey":
-        return ByKey(self | {k: self[k] + v if k in self else v for k, v in other.items()})
+        both = ByKey(self)
+        for key, value in other.items():
+            both.merge(key, value)
+        return both
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ from shrinkwise.verbs.rates import shrink_rates
 from shrinkwise.verbs.shrink import shrink
 
 T = TypeVar("T")
-MOST_TABLES, MOST_DASK_TABLES, FEW_TABLES = 10_000, 200, 30
+MOST_TABLES = {"table": 10_000, "stream": 2000, "Dask frame": 200}
+FEW_TABLES = 30
 _SHARED_VERBS = shrink, shrink_rates, shrink_counts, shrink_means
 
 
@@ -33,12 +34,12 @@ def split_rows(column: Any, data: Any) -> dict[Any, Indices]:
     return dict(zip([*labels.levels.tolist(), None], labels.rows_by_level(), strict=False))
 
 
-def require_few(tables: int, most: int = MOST_TABLES) -> None:
-    if tables > most:
+def require_few(tables: int, kind: str = "table") -> None:
+    if tables > MOST_TABLES[kind]:
+        remedy = "" if kind == "table" else "Read the rows into memory. "
         raise InputError(
-            f"`by` gives {tables:,} tables, and the limit is {most:,}"
-            + " for a Dask frame" * (most < MOST_TABLES)
-            + ". For many small tables that should share strength, use `groups`."
+            f"`by` gives {tables:,} tables, and the limit for one {kind} is {MOST_TABLES[kind]:,}. "
+            f"{remedy}For many small tables that should share strength, use `groups`."
         )
 
 
@@ -50,7 +51,7 @@ def lazy_parts(frame: Any, column: str) -> dict[Any, Any]:
         distinct = frame.select(name).unique(maintain_order=True).collect()[name].to_list()
         levels = Labels.of(np.fromiter(distinct, dtype=object))
     values, parts = levels.levels.tolist(), dict[Any, Any]()
-    require_few(len(values), MOST_DASK_TABLES if is_dask(frame) else MOST_TABLES)
+    require_few(len(values), "Dask frame" if is_dask(frame) else "stream")
     # Each table reads all the rows that it is among, so many are first dealt into bundles.
     bundled = len(values) > FEW_TABLES and not is_dask(frame)
     step = math.isqrt(len(values)) if bundled else len(values) + 1
