@@ -68,6 +68,7 @@ def assert_alike(one, other, tolerance=1e-6):
         "--df df --ship 0.5",
         "--null empirical --top-raw 150",
         "--by kind --covariates z --top 200",
+        "--estimate estimate z --se se --by kind",
         "--by lot --method normal --above 1",
         "--value estimate --unit g --groups df --ranks",
         "--value estimate --unit g --covariates z kind df --by flag",

@@ -36,17 +36,8 @@ from shrinkwise.results.fit import Fit
 from shrinkwise.rows.arms import independent
 from shrinkwise.rows.observations import read_with_units
 from shrinkwise.rows.ratios import TELLING_ROWS
-from shrinkwise.rows.stream import (
-    ByKey,
-    DaskRunner,
-    Errand,
-    Partition,
-    Runner,
-    SharedPass,
-    Stream,
-    add_up,
-    needing_all_rows,
-)
+from shrinkwise.rows.runners import DaskRunner, Partition, Runner, add_up
+from shrinkwise.rows.stream import ByKey, Errand, SharedPass, Stream, needing_all_rows
 from shrinkwise.storage.saved import SavedPrior
 from shrinkwise.verbs.by import require_few
 from shrinkwise.verbs.means import shrink_observed

@@ -19,9 +19,15 @@ from shrinkwise.core.errors import on_scale
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.files.table import Table
 from shrinkwise.results import shipping
-from shrinkwise.results.by_batch import Drawer, chance_above, robust_rule
+from shrinkwise.results.by_batch import (
+    Drawer,
+    batch_results,
+    chance_above,
+    has_status,
+    robust_rule,
+    stacked,
+)
 from shrinkwise.results.glimpse import Glimpse
-from shrinkwise.results.lazy import batch_results, has_status, stacked
 from shrinkwise.results.picking import EffectSums, Highest, PickedSums, Picker, Sure
 from shrinkwise.results.robust import RobustRule
 from shrinkwise.results.several.batches import BatchWork, outcome_sums
@@ -70,7 +76,7 @@ def fitted_job(
                 BatchWork.of(joint, outputs.level, above, bool(outputs.output)),
                 bool(outputs.output),
             ),
-            lambda _, tally, said: JointPart(None, Overview.of(joint, tally, said)),
+            lambda level, tally, said: JointPart(level, Overview.of(joint, tally, said)),
             SavedPrior(joint.for_new_rows()) if outputs.save else None,
         )
     likelihood = roles.source.likelihood(options["method"])

@@ -19,12 +19,13 @@ from shrinkwise.core.threads import read_ahead
 from shrinkwise.files.convention import Convention
 from shrinkwise.files.table import Table
 from shrinkwise.files.write import Format, write_batches
-from shrinkwise.results.lazy import stacked
+from shrinkwise.results.by_batch import stacked
 from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.arms import survey_arms
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.frames import STREAMED_CONTEXT, Read, batch_columns
-from shrinkwise.rows.stream import ByKey, Partition, rows_a_batch
+from shrinkwise.rows.runners import Partition
+from shrinkwise.rows.stream import ByKey, rows_a_batch
 
 COLUMNS_AN_OUTCOME = 8  # In the output.
 PARQUET = Format("parquet")

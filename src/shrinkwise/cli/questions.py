@@ -93,12 +93,13 @@ class Questions:
                 "rank_lower": ranks.lower,
                 "rank_upper": ranks.upper,
             }
+        contest = [*fit.against_best(rng=self.seed)] if self.best or self.regret else []
         if self.best:
-            answers.columns["p_best"] = fit.prob_best(rng=self.seed)
+            answers.columns["p_best"] = contest[0]
         if self.above is not None:
             answers.columns["p_above"] = fit.prob_above(self.above)
         if self.regret:
-            answers.columns["regret"] = fit.regret(rng=self.seed)
+            answers.columns["regret"] = contest[1]
         stakes = None if self.ship is None else fit.stakes(self.ship)
         if (selected := stakes.ship if stakes else self._selected(fit, marked)) is not None:
             answers.columns["selected"] = selected

@@ -6,14 +6,17 @@ estimates that whether the totals are right or wrong.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtr, chdtrc
 
-from shrinkwise.core.arrays import Floats, Indices, column_dots, sums_by
+from shrinkwise.core.arrays import Floats, Indices, sums_by
 from shrinkwise.core.common_error import probes
 from shrinkwise.core.errors import InputError
 from shrinkwise.core.text import some_of
+from shrinkwise.core.threads import MAX_THREADS, in_threads
 from shrinkwise.engine.joint import Joint, chunks
 from shrinkwise.engine.request import Outcome
 from shrinkwise.loss.slices import SlicedSums
@@ -133,17 +136,22 @@ def _covariances(joint: Joint, sd: Floats, known: KnownTotals) -> Floats:
     """The posterior covariance of each row with the weighted sum of its group."""
     group, count, weights = known.group, len(known.totals), known.weights
     parts = chunks(np.arange(len(sd)), BLOCK_ROWS // 16)
-    sums = sum(
-        np.reshape(
-            [sums_by(group[p], weights[p] * f, count) for f in joint.shared(p).factor], (-1, count)
+
+    def summed(part: Indices) -> Floats:
+        by_group = sparse.csr_array(
+            (weights[part], (group[part], np.arange(len(part)))), (count, len(part))
         )
-        for p in parts
-    )
-    result = np.empty(len(sd))
-    for part in parts:
+        return by_group @ joint.shared(part).factor.T
+
+    def of_part(part: Indices) -> Floats:
         shared, variance = joint.shared(part), np.nan_to_num(sd[part] ** 2)
         apart = weights[part] * np.maximum(variance - shared.variance, 0)
-        result[part] = apart + column_dots(shared.factor, np.asarray(sums)[:, group[part]])
+        return apart + np.einsum("ki,ik->i", shared.factor, sums[group[part]])
+
+    # A few parts at a time, since each one's sums are as large as the groups are many.
+    waves = (parts[start : start + MAX_THREADS] for start in range(0, len(parts), MAX_THREADS))
+    sums: Any = sum(sum(in_threads(summed, wave)) for wave in waves)
+    result = np.concatenate(in_threads(of_part, parts))
     if (local := joint.within_groups) is not None:
         for signs in probes(count, len(sd)):
             by_row = signs[:, group]

@@ -23,7 +23,7 @@ from shrinkwise.files.table import Table
 from shrinkwise.files.totals import Choice
 from shrinkwise.rows.known import KNOWN_NAMES, recognise
 from shrinkwise.rows.names import folded, inside_log, source_column
-from shrinkwise.rows.stream import Runner
+from shrinkwise.rows.runners import Runner
 
 MOST_SUMMED = 40  # Columns in which totals are checked, when none is named.
 

@@ -1,5 +1,6 @@
-"""What is asked of each row of a stream beyond its estimate, a batch at a time."""
+"""What each row of a stream gets, a batch at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,25 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats
 from shrinkwise.engine.out_of_core import PlacedBatch, Streamed
+from shrinkwise.results.added import added_columns, marks_of, raw_columns
 from shrinkwise.results.decisions import Common, draw
 from shrinkwise.results.robust import RobustRule
 from shrinkwise.rows.sampling import WIDE_BLOCK, Roll, sample_of
+
+
+def has_status(found: Streamed) -> bool:
+    """Every batch has that column if any row of the table needs it."""
+    return found.has_gaps or found.trained.census.usable < found.trained.census.rows
+
+
+def batch_results(batch: PlacedBatch, level: float, status: bool) -> dict[str, np.ndarray]:
+    marks = marks_of(batch.columns, batch.placer.gaps(batch.columns)[0]) if status else None
+    added = added_columns(batch.scored.sd, batch.joint, batch.signs.lfsr, marks, level)
+    return raw_columns(batch.columns.derived, batch.placer.model.shown) | added
+
+
+def stacked(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def chance_above(value: float, batch: PlacedBatch) -> Floats:

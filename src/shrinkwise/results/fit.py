@@ -220,11 +220,15 @@ class Fit(Findings):
 
     def prob_best(self, within: Any = None, *, rng: Any = 0) -> Floats:
         """P(the row is the highest of its group): by `within`, the fit's groups, or overall."""
-        return decisions.against_best(self.joint, self.sd, self._groups(within), rng)[0]
+        return self.against_best(within, rng=rng)[0]
 
     def regret(self, within: Any = None, *, rng: Any = 0) -> Floats:
         """The expected cost of choosing the row over the best of its group; for ratios, in logs."""
-        return decisions.against_best(self.joint, self.sd, self._groups(within), rng)[1]
+        return self.against_best(within, rng=rng)[1]
+
+    def against_best(self, within: Any = None, *, rng: Any = 0) -> tuple[Floats, Floats]:
+        """`prob_best` and `regret`, from one set of draws."""
+        return decisions.against_best(self.joint, self.sd, self._groups(within), rng)
 
     def stakes(self, threshold: float | None = None) -> shipping.Stakes:
         """What shipping each row gains or costs against this: by default, the reference."""

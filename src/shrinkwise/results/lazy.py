@@ -1,6 +1,5 @@
 """The result of shrinking a lazy polars frame or a Dask frame."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,16 +10,24 @@ import numpy as np
 import polars as pl
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.errors import InputError, cannot_stream, on_scale
+from shrinkwise.core.errors import InputError, on_scale
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.loss import Loss
-from shrinkwise.results.added import ADDED, RAW, added_columns, marks_of, raw_columns
-from shrinkwise.results.by_batch import Drawer, chance_above, robust_rule
+from shrinkwise.results.added import ADDED, RAW
+from shrinkwise.results.by_batch import (
+    Drawer,
+    batch_results,
+    chance_above,
+    has_status,
+    robust_rule,
+    stacked,
+)
 from shrinkwise.results.choosing import svalues
 from shrinkwise.results.decisions import require_few_draws
 from shrinkwise.results.fit import Findings, Fit
 from shrinkwise.results.glimpse import Glimpse
+from shrinkwise.results.lazy_columns import LazyColumns
 from shrinkwise.results.picking import EffectSums, Highest, PickedSums, Picker, Sure
 from shrinkwise.results.robust import RobustIntervals, RobustRule
 from shrinkwise.results.shipping import Stakes, stakes
@@ -28,77 +35,10 @@ from shrinkwise.results.summary import Summary
 from shrinkwise.results.summing import Effect, compounding
 from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.frames import column_names, is_dask, marked, with_coefficients
-from shrinkwise.rows.inputs import Inputs
+from shrinkwise.rows.frames import with_coefficients
 from shrinkwise.rows.source import MemoryRows, Rows
-from shrinkwise.rows.stream import NEED_ALL_ROWS, NEED_ONE_OUTCOME, Stream
+from shrinkwise.rows.stream import Stream
 from shrinkwise.storage.saved import SavedPrior
-
-
-class LazyColumns(ABC):
-    """The results for a lazy frame. `to_frame` stays lazy; arrays are collected on first use."""
-
-    frame: Any
-    rows: Stream
-
-    @abstractmethod
-    def _adding(self, level: float) -> tuple[Callable[[Columns], Any], dict[str, np.ndarray]]:
-        """What gives a batch its added columns, and those columns with no rows."""
-
-    def _marked(self, rows: str) -> Stream:
-        if not isinstance(rows, str):
-            raise InputError(
-                "With a lazy frame, give the rows as the name of a column of true and false."
-            )
-        return marked(self.frame, self.rows, rows)
-
-    def to_frame(self, level: float = 0.95) -> Any:
-        """The input's columns, then shrunk, sd, lower, upper and lfsr, as a lazy frame."""
-        return self._extended(*self._adding(level))
-
-    def _extended(self, add: Callable[[Columns], Any], empty: dict[str, np.ndarray]) -> Any:
-        extend = partial(_extend, self.rows.convert, add, empty)
-        if is_dask(self.frame):
-            return self.frame.map_partitions(extend, meta=extend(self.frame._meta))
-        schema = extend(self.frame.clear().collect()).schema
-        barriers = dict.fromkeys(["predicate_pushdown", "projection_pushdown"], False)
-        return self.frame.map_batches(extend, schema=schema, streamable=True, **barriers)
-
-    def _collected(self, level: float, names: Sequence[str]) -> list[Floats]:
-        add, empty = self._adding(level)
-        frame = self._extended(add, empty)
-        added = dict(zip(empty, column_names(frame)[-len(empty) :], strict=True))
-        chosen = [added[name] for name in names]
-        table = frame[chosen].compute() if is_dask(frame) else frame.select(chosen).collect()
-        return list(table.to_numpy().T)
-
-    def _arrays(self, level: float, *names: str) -> list[Floats]:
-        return self._collected(level, names)
-
-    @cached_property
-    def _usual(self) -> list[Floats]:
-        return self._arrays(0.95, "shrunk", "sd", "lfsr")
-
-    @property
-    def estimate(self) -> Floats:
-        return self._usual[0]
-
-    @property
-    def sd(self) -> Floats:
-        return self._usual[1]
-
-    @property
-    def lfsr(self) -> Floats:
-        return self._usual[2]
-
-    def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        low, high = self._arrays(level, "lower", "upper")
-        return low, high
-
-    def __getattr__(self, name: str) -> Any:
-        if name in NEED_ALL_ROWS or (name in NEED_ONE_OUTCOME and hasattr(Fit, name)):
-            raise cannot_stream(name, "Collect the frame, and shrink that.")
-        raise AttributeError(name)
 
 
 @dataclass(frozen=True)
@@ -295,29 +235,8 @@ def _glimpse(placer: Placer, rows: int, columns: Columns) -> Glimpse:
     return Glimpse.of(placer.batch(columns), rows, True, pl.DataFrame(), {})
 
 
-def has_status(found: Streamed) -> bool:
-    """Every batch has that column if any row of the table needs it."""
-    return found.has_gaps or found.trained.census.usable < found.trained.census.rows
-
-
-def batch_results(batch: PlacedBatch, level: float, status: bool) -> dict[str, np.ndarray]:
-    marks = marks_of(batch.columns, batch.placer.gaps(batch.columns)[0]) if status else None
-    added = added_columns(batch.scored.sd, batch.joint, batch.signs.lfsr, marks, level)
-    return raw_columns(batch.columns.derived, batch.placer.model.shown) | added
-
-
-def stacked(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def _results(
     placer: Placer, step: int, level: float, status: bool, columns: Columns
 ) -> dict[str, np.ndarray]:
     rows = MemoryRows(placer.prepared(columns))
     return stacked(rows.map(lambda block: batch_results(placer.batch(block), level, status), step))
-
-
-def _extend(
-    convert: Callable[[Any], Columns], add: Callable[[Columns], Any], empty: Any, frame: Any
-) -> Any:
-    return Inputs(frame).with_columns(add(convert(frame)) if len(frame) else empty)

@@ -18,7 +18,8 @@ from shrinkwise.rows.columns import Columns, refuse_rows
 from shrinkwise.rows.covariates import Covariates
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.names import source_column
-from shrinkwise.rows.stream import DaskRunner, Partition, Stream, needing_all_rows, rows_a_batch
+from shrinkwise.rows.runners import DaskRunner, Partition
+from shrinkwise.rows.stream import Stream, needing_all_rows, rows_a_batch
 
 STREAMED_CONTEXT = "covariates", "categories", "groups", "time"
 _WORDS = "scale", "measure", "spread", "survey"  # Keywords that name no column.

@@ -15,7 +15,8 @@ from shrinkwise.outcomes.cellwise import CellPosteriors
 from shrinkwise.outcomes.ensemble import Ensemble
 from shrinkwise.outcomes.final_pass import OutcomeSums, blended
 from shrinkwise.results.added import ADDED
-from shrinkwise.results.lazy import LazyColumns, LazyFit
+from shrinkwise.results.lazy import LazyFit
+from shrinkwise.results.lazy_columns import LazyColumns
 from shrinkwise.results.several.overview import Overview
 from shrinkwise.results.several.together import JointFindings, cell_columns, side_by_side
 from shrinkwise.rows.columns import Columns
