@@ -12,7 +12,14 @@ from shrinkwise.core.errors import FitError
 from shrinkwise.core.threads import in_threads
 from shrinkwise.methods.base import Method, Rule, Sample
 from shrinkwise.methods.for_counts import count_candidates
-from shrinkwise.methods.mixture.blend import SE_REACH, TREND_IN_DOUBT, Blend, Candidate, size_trends
+from shrinkwise.methods.mixture.blend import (
+    SE_REACH,
+    TABULATED_ROWS,
+    TREND_IN_DOUBT,
+    Blend,
+    Candidate,
+    size_trends,
+)
 from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.occam import charged, ladder_weight
 from shrinkwise.methods.mixture.prior import MixturePrior
@@ -88,7 +95,8 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
         yield from symmetric[-2:]
         # A lattice with a trend is by far the dearest fit, so the cheap ones must show a trend.
         evidence = [candidate.evidence for candidate in symmetric]
-        if max(evidence[-2:]) > max(evidence) - TREND_IN_DOUBT:
+        doubt = TREND_IN_DOUBT * (sample.rows < TABULATED_ROWS)  # From there, only the best counts.
+        if max(evidence[-2:]) >= max(evidence) - doubt:
             yield charged(fitter.lattice(1, trend, ladder.values), weight, fitter)
 
 

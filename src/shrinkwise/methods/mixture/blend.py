@@ -22,7 +22,7 @@ from shrinkwise.methods.mixture.terms import CURVED, LINEAR, Terms
 from shrinkwise.rows.block import Block, Units
 
 LEAST_SHARE = 5e-4
-TABULATED_ROWS = 50_000
+TABULATED_ROWS, FEW_ATOMS = 50_000, 40
 TREND_IN_DOUBT = 3  # A dear fit is tried if cheap ones put it within this of the best evidence.
 SE_REACH = 5.0
 FEWEST_APART = 2.5  # The effective number of rows whose size differs. Fewer make no trend.
@@ -43,6 +43,12 @@ class Candidate:
 
 def best_of(candidates: Sequence[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.evidence)
+
+
+def _with_one_lattice(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Lattices are dear, and two that many rows cannot tell apart give nearly the same answer."""
+    lattices = [c for c in candidates if len(c.solution.weights) > FEW_ATOMS]
+    return [c for c in candidates if len(c.solution.weights) <= FEW_ATOMS or c is best_of(lattices)]
 
 
 def size_trends(sample: Sample) -> list[tuple[Terms, float]]:
@@ -78,6 +84,8 @@ class Blend(Rule):
     @classmethod
     def of(cls, candidates: Sequence[Candidate], sample: Sample, described: bool = True) -> "Blend":
         """A blend that is not `described` only judges signs."""
+        if described and sample.rows >= TABULATED_ROWS:
+            candidates = _with_one_lattice(candidates)
         shares = softmax([candidate.evidence for candidate in candidates])
         used = shares > LEAST_SHARE
         kept = [candidates[k] for k in np.flatnonzero(used).tolist()]

@@ -12,7 +12,7 @@ from shrinkwise.likelihoods.interface import Atoms
 from shrinkwise.methods.mixture.terms import center_and_spread
 from shrinkwise.rows.block import Block
 
-NARROW = 0.15  # In typical se.
+NARROW = 0.25  # In typical se.
 ALIKE = 1.5  # In sds of the blur. Merging atoms so near moves a quantile by about 0.01 se.
 _AT_CENTER = np.zeros((1, 1))
 
