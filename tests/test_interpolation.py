@@ -7,6 +7,8 @@ from support import simulate
 
 import shrinkwise as sw
 from shrinkwise.core.lookup import Lookup
+from shrinkwise.methods import auto
+from shrinkwise.methods.mixture import blend
 
 ROWS, SOME = 52_000, slice(None, None, 40)
 
@@ -53,3 +55,15 @@ def test_a_lookup_leaves_a_jump_and_the_far_places_to_the_caller():
     assert np.nanmax(np.abs(found - function(places))) < 1.5e-3
     assert 0 < np.isnan(found).mean() < 0.05
     assert np.isnan(lookup.interpolate(np.array([[9.0, np.nan], [0, 0]]))).all()
+
+
+def test_the_best_lattice_of_a_large_table_is_as_good_as_the_blend(monkeypatch):
+    rng = np.random.default_rng(2)
+    se, size = np.exp(rng.normal(0, 0.5, (2, 50_000)))
+    x = rng.normal(rng.choice([-2, 0, 3], len(se)) + 0.04 * np.log(size), se)
+    best = sw.shrink(x, se, size=size)
+    monkeypatch.setattr(blend, "FEW_ATOMS", 1000)
+    monkeypatch.setattr(auto, "TABULATED_ROWS", 10**6)
+    blended = sw.shrink(x, se, size=size)
+    assert len(blended.model.rule.priors) > len(best.model.rule.priors) == 1
+    assert np.mean(((best.estimate - blended.estimate) / se) ** 2) < 0.01**2

@@ -135,7 +135,7 @@ def _variances(joint: Joint, sd: Floats) -> Floats:
 def _covariances(joint: Joint, sd: Floats, known: KnownTotals) -> Floats:
     """The posterior covariance of each row with the weighted sum of its group."""
     group, count, weights = known.group, len(known.totals), known.weights
-    parts = chunks(np.arange(len(sd)), BLOCK_ROWS // 16)
+    parts = chunks(np.arange(len(sd)), BLOCK_ROWS // 8)
 
     def summed(part: Indices) -> Floats:
         by_group = sparse.csr_array(

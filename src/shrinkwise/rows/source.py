@@ -11,7 +11,7 @@ from shrinkwise.core.threads import in_threads
 from shrinkwise.rows.columns import Columns
 
 T = TypeVar("T")
-BLOCK_ROWS = 1 << 17
+BLOCK_ROWS = 1 << 16
 
 
 class Rows(ABC):
