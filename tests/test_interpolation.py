@@ -57,13 +57,14 @@ def test_a_lookup_leaves_a_jump_and_the_far_places_to_the_caller():
     assert np.isnan(lookup.interpolate(np.array([[9.0, np.nan], [0, 0]]))).all()
 
 
-def test_the_best_lattice_of_a_large_table_is_as_good_as_the_blend(monkeypatch):
+@pytest.mark.parametrize(("apart", "slope"), [(1, 0.01), (1, 0.04), (20, 0.1)])
+def test_the_best_lattice_of_a_large_table_is_as_good_as_the_blend(apart, slope, monkeypatch):
     rng = np.random.default_rng(2)
     se, size = np.exp(rng.normal(0, 0.5, (2, 50_000)))
-    x = rng.normal(rng.choice([-2, 0, 3], len(se)) + 0.04 * np.log(size), se)
+    x = rng.normal(apart * rng.choice([-2, 0, 3], len(se)) + slope * np.log(size), se)
     best = sw.shrink(x, se, size=size)
     monkeypatch.setattr(blend, "FEW_ATOMS", 1000)
     monkeypatch.setattr(auto, "TABULATED_ROWS", 10**6)
     blended = sw.shrink(x, se, size=size)
-    assert len(blended.model.rule.priors) > len(best.model.rule.priors) == 1
+    assert len(best.model.rule.priors) == 1
     assert np.mean(((best.estimate - blended.estimate) / se) ** 2) < 0.01**2

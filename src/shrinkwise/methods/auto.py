@@ -23,7 +23,8 @@ from shrinkwise.methods.mixture.blend import (
 from shrinkwise.methods.mixture.families import Fitter
 from shrinkwise.methods.mixture.occam import charged, ladder_weight
 from shrinkwise.methods.mixture.prior import MixturePrior
-from shrinkwise.methods.mixture.terms import BY_SE, Term, coefficients
+from shrinkwise.methods.mixture.solver import gains_from
+from shrinkwise.methods.mixture.terms import BY_SE, Term, Terms, coefficients
 from shrinkwise.rows.block import Block
 
 SEEN_FROM = 2000  # Rows.
@@ -83,7 +84,7 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
     )
     symmetric = [Candidate(normal), Candidate(ladder, by_ladder)]
     yield from symmetric
-    yield charged(fitter.lattice(1), 0, fitter)
+    yield (flat := charged(fitter.lattice(1), 0, fitter))
     if np.ptp(sample.points.log_se) > 1e-9:
         by_se = fitter.ladder(2, False, [ladder.values], BY_SE, ladder)
         yield Candidate(by_se, by_ladder + constants.BY_SE_WEIGHT)
@@ -95,9 +96,14 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
         yield from symmetric[-2:]
         # A lattice with a trend is by far the dearest fit, so the cheap ones must show a trend.
         evidence = [candidate.evidence for candidate in symmetric]
-        doubt = TREND_IN_DOUBT * (sample.rows < TABULATED_ROWS)  # From there, only the best counts.
-        if max(evidence[-2:]) >= max(evidence) - doubt:
+        lead = max(evidence[-2:]) - max(evidence)
+        if lead > -TREND_IN_DOUBT and (lead == 0 or _may_count(flat, trend, weight, sample)):
             yield charged(fitter.lattice(1, trend, ladder.values), weight, fitter)
+
+
+def _may_count(lattice: Candidate, trend: Terms, weight: float, sample: Sample) -> bool:
+    """A large table keeps only its best lattice. A score test understates a large gain."""
+    return sample.rows < TABULATED_ROWS or 1.5 * gains_from(lattice.solution, [trend])[0] > -weight
 
 
 def _dependence_on_se(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.errors import InputError, on_scale
+from shrinkwise.core.errors import InputError, finite_number, on_scale
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.loss import Loss
@@ -36,7 +37,7 @@ from shrinkwise.results.summing import Effect, compounding
 from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.frames import with_coefficients
-from shrinkwise.rows.source import MemoryRows, Rows
+from shrinkwise.rows.source import MemoryRows
 from shrinkwise.rows.stream import Stream
 from shrinkwise.storage.saved import SavedPrior
 
@@ -154,31 +155,29 @@ class LazyFit(Findings, LazyColumns):
         return sums.wrong / max(sums.both.rows, 1)
 
     def total(self, rows: str | Selected, level: float = 0.95, *, compound: Any = None) -> Effect:
-        unit, chosen = (
-            compounding(compound, bool(self.arms and self.arms.lifts)),
-            self._selected(rows),
-        )
+        unit = compounding(compound, bool(self.arms and self.arms.lifts))
+        chosen = self._selected(rows)
         sums = chosen.sums if unit == "no" else chosen.compounded(unit)
         return sums.both.effect(self.found, level, unit)
 
     def contrast(self, coefficients: str | dict[int, float], level: float = 0.95) -> Effect:
         """The coefficients are a column's name, or a dict by the rows' positions."""
-        rows: Rows
-        found, by_place = self.found, None if isinstance(coefficients, str) else coefficients
+        found, rows, by_place = self.found, self.found.rows, None
         if isinstance(coefficients, str):
-            rows = with_coefficients(self.frame, self.rows, coefficients).mapped(
-                found.placer.prepared
-            )
-        elif isinstance(by_place, dict) and all(k in range(self.summary.rows) for k in by_place):
-            rows = found.rows
+            rows = with_coefficients(self.frame, self.rows, coefficients)
+            rows = rows.mapped(found.placer.prepared)
+        elif isinstance(coefficients, dict) and all(map(self._has_row, coefficients)):
+            by_place = {int(k): finite_number(v, "coefficients") for k, v in coefficients.items()}
         else:
             raise InputError(
                 "With a lazy frame, give the coefficients as a column's name, or as a dict by the "
                 "rows' positions."
             )
-        return rows.total(partial(_contrasted, found.placer, by_place), found.step).effect(
-            found, level
-        )
+        sums = rows.total(partial(_contrasted, found.placer, by_place), found.step)
+        return sums.effect(found, level)
+
+    def _has_row(self, place: Any) -> bool:
+        return isinstance(place, Integral) and 0 <= int(place) < self.summary.rows
 
     @cached_property
     def lfdr(self) -> Floats:
