@@ -221,10 +221,10 @@ def _of_rows(reader: Reader, rows: Stream, order: Order, said: list[str]) -> lis
                 output if output == STANDARD_STREAM else drafts.enter_context(whole_file(output))
             )
             tally = _write_file(last, partitions, runner, draft)
-        parts = [
-            job.part(k, tally.found.pop(k), said * (not j))
-            for j, (k, job) in enumerate(jobs.items())
-        ]
+        parts = list[AnyPart]()
+        for level, job in jobs.items():
+            with among(level, bool(by)):
+                parts.append(job.part(level, tally.found.pop(level), said * (not parts)))
         parts[0] = parts[0].with_notes(formula_note(tally.formulas))
         outputs.draw(parts, by, order.title, drafts)
     return parts
