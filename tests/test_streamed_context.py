@@ -11,7 +11,10 @@ from scipy.special import expit
 from support import run
 
 import shrinkwise as sw
+from shrinkwise.engine import out_of_core, pipeline
 from shrinkwise.files.convention import Convention
+from shrinkwise.outcomes import in_passes
+from shrinkwise.rows import sampling
 
 ADDED = "shrunk", "sd", "lower", "upper", "lfsr"
 
@@ -69,6 +72,8 @@ def assert_alike(one, other, tolerance=1e-6):
         "--null empirical --top-raw 150",
         "--by kind --covariates z --top 200",
         "--estimate estimate z --se se --by kind",
+        "--estimate estimate z --se se --groups g --discoveries 0.1 --above 1",
+        "--estimate estimate z --se se --df df",
         "--by lot --method normal --above 1",
         "--value estimate --unit g --groups df --ranks",
         "--value estimate --unit g --covariates z kind df --by flag",
@@ -143,6 +148,31 @@ def test_lazy_observations_and_tables(kind):
     assert streamed.total("flag").upper == pytest.approx(whole.total("flag").upper)
     assert streamed.estimate == pytest.approx(whole.estimate)
     assert np.array_equal(streamed.top(7), whole.top(7))
+
+
+def test_several_lazy_outcomes_in_context(tmp_path, capsys):
+    frame, given = table(500), {"x": ["estimate", "z"], "se": "se", "groups": "g", "df": "df"}
+    lazy, fit = (sw.shrink(data=d, **given) for d in (frame.lazy(), frame))
+    assert_alike(lazy.to_frame().collect(), fit.to_frame())
+    assert lazy.loss.interval() == pytest.approx(fit.loss.interval())
+    assert lazy.loss_of("flag").estimate == pytest.approx(fit.loss_of("flag").estimate, rel=0.05)
+    assert np.array_equal(lazy.discoveries(0.1), fit.discoveries(0.1))
+    again = (sw.shrink(data=d, method=lazy.saved, **given) for d in (frame.lazy(), frame))
+    np.testing.assert_allclose(*(each.estimate for each in again), atol=1e-6)
+    options = "--estimate", "estimate", "z", "--se", "se", "--report", tmp_path / "r.html"
+    assert run(capsys, "shrink", in_folder(frame, tmp_path / "in"), *options)[0] == 0
+    assert "The outcomes" in (tmp_path / "r.html").read_text()
+
+
+def test_several_outcomes_in_context_by_passes(monkeypatch):
+    for module in (sampling, pipeline, out_of_core, in_passes):
+        monkeypatch.setattr(module, "WHOLE_ROWS", 3000)
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 2000)
+    frame, given = table(6000, 300), {"x": ["estimate", "z"], "se": "se", "groups": "g"}
+    lazy, fit = (sw.shrink(data=d, **given) for d in (frame.lazy(), frame))
+    assert lazy.stream.exact is None
+    assert_alike(lazy.to_frame().collect(), fit.to_frame())
+    assert lazy.loss.interval() == pytest.approx(fit.loss.interval())
 
 
 def test_many_lazy_tables():

@@ -69,7 +69,7 @@ class Order:
 def obstacles(roles: Assignment, questions: Questions, outputs: Outputs) -> list[str]:
     """The options given that need all rows at once. Observations leave one row a unit in memory."""
     asked = [] if roles.source.unit else [*given_options(questions), *given_options(outputs)]
-    given = needing_all_rows([*roles.source.given(), *asked], roles.has_several)
+    given = needing_all_rows([*roles.source.given(), *asked])
     workbook = ["output FILE.xlsx"] if outputs.form.kind == "xlsx" and asked else []
     return [f"--{name.replace('_', '-')}" for name in (*given, *workbook)]
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ from shrinkwise.core.arrays import Additive
 from shrinkwise.core.errors import on_scale
 from shrinkwise.engine.out_of_core import PlacedBatch, Placer, Streamed
 from shrinkwise.files.table import Table
+from shrinkwise.report.listing import Answers
 from shrinkwise.results import shipping
 from shrinkwise.results.by_batch import (
     Drawer,
@@ -30,12 +31,13 @@ from shrinkwise.results.by_batch import (
 from shrinkwise.results.glimpse import Glimpse
 from shrinkwise.results.picking import EffectSums, Highest, PickedSums, Picker, Sure
 from shrinkwise.results.robust import RobustRule
-from shrinkwise.results.several.batches import BatchWork, outcome_sums
+from shrinkwise.results.several.batches import BatchWork, CellTally, JointSummary
 from shrinkwise.results.several.overview import Overview
 from shrinkwise.results.summary import Summary
 from shrinkwise.results.summing import compounding
 from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
+from shrinkwise.rows.frames import STREAMED_CONTEXT
 from shrinkwise.rows.source import MemoryRows, Rows
 from shrinkwise.storage.saved import SavedPrior
 from shrinkwise.verbs.dispatch import fit_streamed
@@ -70,15 +72,7 @@ def fitted_job(
         for value in (questions.above, questions.ship)
     )
     if roles.outcomes:
-        joint = assemble_streamed(rows, tuple(roles.outcomes), ratios=ratios, **options)
-        return Job(
-            _Several(
-                BatchWork.of(joint, outputs.level, above, bool(outputs.output)),
-                bool(outputs.output),
-            ),
-            lambda level, tally, said: JointPart(level, Overview.of(joint, tally, said)),
-            SavedPrior(joint.for_new_rows()) if outputs.save else None,
-        )
+        return _of_several(rows, roles, options | {"ratios": ratios}, above, questions, outputs)
     likelihood = roles.source.likelihood(options["method"])
     found = fit_streamed(rows, likelihood, arms=arms, ratios=ratios, **options)
     if outputs.output or outputs.save or questions.selects:
@@ -160,7 +154,7 @@ class _Single:
         if chosen is not None:
             asked["selected"] = chosen
         if isinstance(self.picker, Sure):
-            asked |= {"svalue": self.picker.svalue(batch), "lfdr": batch.signs.lfdr}
+            asked |= self.picker.to_columns(batch.signs, batch.columns.missing)
         if stakes:
             asked, costs = asked | stakes.to_columns(), stakes.costs(batch.columns.missing)
         (named, contrast), halves = self._contrast(batch, names), 0.0
@@ -214,10 +208,32 @@ def _part(found: Streamed, task: _Single, by: str | None, seen: _Seen, said: lis
     return Part(by, fit, np.arange(len(fit)), seen.glimpse.table, answers)
 
 
+def _of_several(
+    rows: Rows, roles: Assignment, options: dict[str, Any], above: float | None,
+    questions: Questions, outputs: Outputs,
+) -> Job:  # fmt: skip
+    likelihoods = {name: own.source.likelihood(None) for name, own in roles.outcomes.items()}
+    context = any(getattr(roles.source, name) for name in STREAMED_CONTEXT)
+    stream, rate = assemble_streamed(rows, likelihoods, context, **options), questions.discoveries
+    level, found = outputs.level if outputs.output else None, stream.found
+    work = BatchWork.of(stream, level, above, bool(level) or rate is not None)
+    work = work if rate is None else work.with_discoveries(rows, rate, questions.side)
+
+    def part(by: str | None, tally: CellTally, said: list[str]) -> JointPart:
+        summary = Overview.of(found, stream.exact or stream.settled(tally.sums), said)
+        fit, answers = JointSummary(summary, found), Answers()
+        if sure := tally.discovered:
+            loss = partial(summary.reckoner.part, stream.settled(sure.loss), True)
+            counts = sure.by_outcome, sure.rows, sure.wrong
+            selections.tell_discovered_cells(fit, *counts, loss, outputs.level, answers)
+        return JointPart(by, summary, fit, answers=answers)
+
+    return Job(_Several(work), part, SavedPrior(found.for_new_rows()) if outputs.save else None)
+
+
 @dataclass(frozen=True)
 class _Several:
     work: BatchWork
-    writing: bool
 
     def __call__(self, table: Table, columns: Columns, status: bool) -> tuple[Any, Added]:
-        return self.work(columns) if self.writing else (outcome_sums(self.work.model, columns), {})
+        return self.work(columns)

@@ -40,12 +40,11 @@ class Reader:
     def columns(self, arms: ArmSurvey | None, frame: pl.DataFrame) -> Columns:
         """`arms` is the survey of a table of two arms."""
         table = Table(frame, self.convention)
+        context = {k: v for k, v in self.roles.context(table).items() if k in STREAMED_CONTEXT}
         if each := [own.measurements(table) for own in self.roles.outcomes.values()]:
-            return batch_columns(self.read, each)
+            return batch_columns(self.read, [each[0] | context, *each[1:]])
         given = {k: v for k, v in self.roles.measurements(table).items() if k != "per"}
-        context = self.roles.context(table)
-        given |= {name: context[name] for name in STREAMED_CONTEXT}
-        return batch_columns(self.read, given | ({"survey": arms} if arms else {}))
+        return batch_columns(self.read, given | context | ({"survey": arms} if arms else {}))
 
     def survey(self, frame: pl.DataFrame) -> ArmSurvey:
         return survey_arms(self.roles.measurements(Table(frame, self.convention)))

@@ -47,7 +47,7 @@ class Part:
 
 @dataclass(frozen=True)
 class JointPart:
-    """Of several outcomes. A streamed table has its summary alone."""
+    """Of several outcomes. Of a streamed table, the `fit` has its summary alone."""
 
     level: str | None
     summary: Overview

@@ -1,6 +1,7 @@
 """The options that ask something of a fit."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from shrinkwise.cli.selections import (
     Picks,
     tell_contrast,
     tell_costs,
+    tell_discovered_cells,
     tell_discoveries,
     tell_gain_in_groups,
     tell_own_error,
@@ -20,7 +22,6 @@ from shrinkwise.cli.selections import (
     tell_selection,
 )
 from shrinkwise.core.errors import InputError
-from shrinkwise.core.text import count_rows
 from shrinkwise.report.listing import Answers
 from shrinkwise.results.added import ADDED
 from shrinkwise.results.fit import Fit
@@ -157,7 +158,9 @@ class Questions:
         if self.discoveries is not None:
             found = fit.discoveries(self.discoveries, self.side)
             cells |= {"selected": found, "svalue": fit.svalue, "lfdr": fit.lfdr}
-            _discovered_cells(fit, found, level, answers)
+            counts = found.sum(axis=0), int(found.any(axis=1).sum()), float(fit.lfsr[found].sum())
+            loss = partial(fit.loss_of, found, chosen=True)
+            tell_discovered_cells(fit, *counts, loss, level, answers)
         answers.columns = fit.laid_out(cells)
         if self.combine:
             _combined(fit, self.combine, level, answers)
@@ -194,20 +197,6 @@ def rows_named(names: pl.DataFrame, name: str, rows: int) -> np.ndarray:
 def require_one_row(count: int, name: str, names: pl.DataFrame) -> None:
     if count != 1:
         raise InputError(f"{count} rows are named {name!r} in {names.columns}. Name exactly one.")
-
-
-def _discovered_cells(fit: JointFit, found: np.ndarray, level: float, answers: Answers) -> None:
-    count, rate = int(found.sum()), fit.false_sign_rate(found)
-    figures: dict[str, Any] = {"cells": count, "false_sign_rate": rate}
-    text = f"{count:,} value{'s' * (count != 1)} can be told from {fit.reference:.4g}"
-    if count:
-        figures["loss"] = fit.loss_of(found, chosen=True).to_dict(level)
-        text += (
-            f", in {count_rows(int(found.any(axis=1).sum()))}, with a false sign rate of {rate:.1%}"
-        )
-    by_outcome = dict(zip(fit.outcomes, found.sum(axis=0).tolist(), strict=True))
-    answers.figures["selected"] = figures | {"by_outcome": by_outcome}
-    answers.sentences.append(f"{text}.")
 
 
 def _combined(fit: JointFit, weights: list[float], level: float, answers: Answers) -> None:

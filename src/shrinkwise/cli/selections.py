@@ -10,10 +10,12 @@ from shrinkwise.core.arrays import Floats, Mask
 from shrinkwise.core.text import count_rows
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.out_of_core import Streamed
+from shrinkwise.loss import Loss
 from shrinkwise.report.listing import Answers
 from shrinkwise.results.choosing import SIDES
 from shrinkwise.results.fit import Fit
 from shrinkwise.results.picking import PickedSums
+from shrinkwise.results.several.together import JointFindings
 from shrinkwise.results.summary import Portion, Summary
 from shrinkwise.results.summing import Effect, compounding
 
@@ -156,6 +158,22 @@ def tell_discoveries(picks: Picks, null_share: float, level: float, answers: Ans
             answers.sentences.append(
                 f"The {count:,} {side} it should {verb} {effect_in_words(effect, level)}."
             )
+
+
+def tell_discovered_cells(
+    fit: JointFindings, by_outcome: np.ndarray, rows: int, wrong: float, loss: Callable[[], Loss],
+    level: float, answers: Answers,
+) -> None:  # fmt: skip
+    """`wrong` is the sum of their lfsr."""
+    count = int(by_outcome.sum())
+    figures: dict[str, Any] = {"cells": count, "false_sign_rate": (rate := wrong / max(count, 1))}
+    text = f"{count:,} value{'s' * (count != 1)} can be told from {fit.reference:.4g}"
+    if count:
+        figures["loss"] = loss().to_dict(level)
+        text += f", in {count_rows(rows)}, with a false sign rate of {rate:.1%}"
+    figures["by_outcome"] = dict(zip(fit.outcomes, by_outcome.tolist(), strict=True))
+    answers.figures["selected"] = figures
+    answers.sentences.append(f"{text}.")
 
 
 def tell_own_error(picks: Picks, level: float, answers: Answers) -> None:

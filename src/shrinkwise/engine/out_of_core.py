@@ -56,6 +56,20 @@ class Placer:
     register: Register
     locator: Locator | None = None
 
+    @classmethod
+    def after(
+        cls, trained: Trained, whole: Columns, likelihood: Likelihood, request: Request
+    ) -> "Placer":
+        """For a table that was collected `whole`, and fitted in memory."""
+        labelled, fitted_to = (whole.context or Covariates()).labelled, trained.fitted_to
+        register = Register.of({name: labels.names for name, labels in labelled.items()})
+        locator = Locator.of(fitted_to) if isinstance(fitted_to, Context) else None
+        return cls(trained.model, NoiseModel.of(likelihood, whole, request), register, locator)
+
+    def overlap(self, placed: Placed) -> Any:
+        """The sums behind the errors that these rows share with other batches; 0 if none."""
+        return overlap_of(placed, self.model.units.unit, self.nodes) if self.locator else 0
+
     @property
     def nodes(self) -> int:
         """The effects that rows of different batches share."""
@@ -126,7 +140,7 @@ class PlacedBatch:
 
     def sums(self, among: Mask | None = None) -> BatchSums:
         """Of all the rows, or of some."""
-        placed, model, locator = self.placed, self.placer.model, self.placer.locator
+        placed, model = self.placed, self.placer.model
         if among is not None:
             rows = np.flatnonzero(among) if among.any() else np.arange(1)
             placed = placed.take(rows)
@@ -134,9 +148,7 @@ class PlacedBatch:
                 placed.columns.loss_weights(placed.columns.usable & among[rows])
             )
         sums = (self.scored if among is None else score(model, placed)).sums
-        if locator is None:
-            return BatchSums(sums)
-        return BatchSums(sums, overlap_of(placed, model.units.unit, self.placer.nodes))
+        return BatchSums(sums, self.placer.overlap(placed))
 
 
 @dataclass(frozen=True)
@@ -274,9 +286,8 @@ def _gaps(placer: Placer, columns: Columns) -> notes.Gaps:
 def _collected(rows: Rows, whole: Columns, likelihood: Likelihood, request: Request) -> Streamed:
     context, columns = whole.context or Covariates(), replace(whole, context=None)
     outcome = pipeline.run(Dataset(likelihood, columns, context, Inputs()), request)
-    trained, fitted_to = outcome.trained, outcome.trained.fitted_to
-    register = Register.of({name: labels.names for name, labels in context.labelled.items()})
-    locator = Locator.of(fitted_to) if isinstance(fitted_to, Context) else None
-    placer = Placer(trained.model, NoiseModel.of(likelihood, columns, request), register, locator)
+    placer = Placer.after(outcome.trained, whole, likelihood, request)
     has_gaps = outcome.incomplete is not None and bool(outcome.incomplete.any())
-    return Streamed(trained, placer, rows.mapped(placer.prepared), has_gaps, outcome.scored.sums)
+    return Streamed(
+        outcome.trained, placer, rows.mapped(placer.prepared), has_gaps, outcome.scored.sums
+    )

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from shrinkwise.core.threads import in_threads, serial_blas
 from shrinkwise.engine.doubts import appraiser_for
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.pipeline import run
+from shrinkwise.engine.placing import Placed
 from shrinkwise.engine.request import Dataset, Outcome, Request
 from shrinkwise.engine.signs import with_signs
 from shrinkwise.engine.training import Trained, train
 from shrinkwise.likelihoods.gaussian import Gaussian
+from shrinkwise.loss.slices import SlicedSums
 from shrinkwise.loss.sums import DF_SLACK
 from shrinkwise.methods.auto import Auto
 from shrinkwise.outcomes import noise
@@ -99,11 +102,14 @@ class Assembled:
 
 def streamed(rows: Rows, brief: Brief) -> Assembled:
     """For rows with no context, of which only a sample need be in memory."""
-    outline, folds, sample = _sampled(rows)
+    outline, folds, sample = sampled(rows)
     datasets = [Dataset(Gaussian(), each, Covariates(), Inputs()) for each in sample.outcomes()]
     first = [replace(d, columns=d.columns.take(slice(TRIAL_ROWS))) for d in datasets]
     thin = any(d.columns.usable.sum() < TRIAL_ROWS / 10 for d in first)
-    outcomes = _alone(datasets if thin else first, brief)
+    outcomes = [
+        Alone(own.trained, own.placed, own.scored.sums)
+        for own in _alone(datasets if thin else first, brief)
+    ]
     model = _begun(outcomes, brief, folds.dividing(sample, brief.correlation.source != "assumed"))
     found = _assembled(model, model.plain(sample), outcomes, brief)
     fitted = len(outcomes[0].placed.columns)
@@ -138,17 +144,33 @@ def in_memory(
     if not (datasets[0].covariates or has_centers) and columns.df is None and by_row is None:
         found = streamed(MemoryRows(columns), brief)
         return found, found.model.plain(columns)
-    _, folds, sample = _sampled(MemoryRows(replace(columns, position=np.arange(len(columns)))))
-    outcomes = _alone(datasets, brief)
-    model = _begun(outcomes, brief, folds.dividing(sample, brief.correlation.source != "assumed"))
+    _, folds, sample = sampled(MemoryRows(replace(columns, position=np.arange(len(columns)))))
+    outcomes, some = _alone(datasets, brief), sample.position
+    assert some is not None
+    each = [Alone(own.trained, own.placed.take(some), own.scored.sums) for own in outcomes]
+    found = joined(each, brief, folds, sample, None if by_row is None else by_row[some])
     placed = [outcome.placed for outcome in outcomes]
-    assert sample.position is not None
-    rows = model.aligned(placed, model.folds.of_rows(columns), by_row)
-    found = _assembled(model, rows.take(sample.position), outcomes, brief)
     return found, found.model.aligned(placed, found.model.folds.of_rows(columns), by_row)
 
 
-def _sampled(rows: Rows) -> tuple[Outline, Folds, Columns]:
+class Alone(NamedTuple):
+    """An outcome's own fit, some of its rows as that places them, and the sums of its loss."""
+
+    trained: Trained
+    placed: Placed
+    sums: SlicedSums
+
+
+def joined(
+    each: list[Alone], brief: Brief, folds: Folds, sample: Columns, by_row: Floats | None = None
+) -> Assembled:
+    """The rows of `each` are those of the `sample`."""
+    model = _begun(each, brief, folds.dividing(sample, brief.correlation.source != "assumed"))
+    rows = model.aligned([own.placed for own in each], model.folds.of_rows(sample), by_row)
+    return _assembled(model, rows, each, brief)
+
+
+def sampled(rows: Rows) -> tuple[Outline, Folds, Columns]:
     outline = rows.total(Outline.of)
     if all(census.missing == census.rows for census in outline.censuses):
         raise InputError(f"No cell has both {Gaussian.whole_row}. Check both.")
@@ -164,7 +186,7 @@ def _alone(datasets: Sequence[Dataset], brief: Brief) -> list[Outcome]:
     return in_threads(of_outcome, range(len(datasets)), len(datasets[0].columns) > THREADED_ROWS)
 
 
-def _begun(outcomes: list[Outcome], brief: Brief, folds: Folds) -> Ensemble:
+def _begun(outcomes: list[Alone], brief: Brief, folds: Folds) -> Ensemble:
     alone = tuple(outcome.trained.model for outcome in outcomes)
     if isinstance(brief.method, Ensemble):
         return replace(brief.method, names=brief.names, alone=alone, correlation=brief.correlation)
@@ -180,9 +202,7 @@ def _begun(outcomes: list[Outcome], brief: Brief, folds: Folds) -> Ensemble:
     )
 
 
-def _assembled(
-    model: Ensemble, sample: Aligned, outcomes: list[Outcome], brief: Brief
-) -> Assembled:
+def _assembled(model: Ensemble, sample: Aligned, outcomes: list[Alone], brief: Brief) -> Assembled:
     with serial_blas:
         if model.correlation.source == "estimated" and model.correlation.matrix is None:
             found = noise.estimated(sample.vectors, robust_center(sample.vectors), model.names)
@@ -195,9 +215,9 @@ def _assembled(
     return Assembled(model, tuple(each.trained for each in outcomes), sample, trials, tight)
 
 
-def _too_tight_together(model: Ensemble, sample: Aligned, outcomes: list[Outcome]) -> bool:
+def _too_tight_together(model: Ensemble, sample: Aligned, outcomes: list[Alone]) -> bool:
     """Among the outcomes whose own noise stands."""
-    found = (appraiser_for(o.trained, o.scored.sums, len(outcomes)).refutation for o in outcomes)
+    found = (appraiser_for(o.trained, o.sums, len(outcomes)).refutation for o in outcomes)
     sound, rows = np.array([[refutation is None] for refutation in found]), sample.vectors
     if sound.sum() < 2 or len(sample) < FEWEST_JOINT:
         return False

@@ -9,11 +9,16 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats
 from shrinkwise.core.errors import InputError, cannot_stream
-from shrinkwise.results.fit import Fit
 from shrinkwise.rows.columns import Columns
 from shrinkwise.rows.frames import column_names, is_dask, marked
 from shrinkwise.rows.inputs import Inputs
-from shrinkwise.rows.stream import NEED_ALL_ROWS, NEED_ONE_OUTCOME, Stream
+from shrinkwise.rows.stream import NEED_ALL_ROWS, Stream
+
+#: The questions that only a lazy frame of one outcome answers.
+_OF_ONE_OUTCOME = frozenset({
+    "top", "total", "svalue", "lfdr", "null_share", "prob_above", "false_sign_rate", "stakes",
+    "contrast", "robust_interval", "draws",
+})  # fmt: skip
 
 
 class LazyColumns(ABC):
@@ -77,7 +82,7 @@ class LazyColumns(ABC):
         return low, high
 
     def __getattr__(self, name: str) -> Any:
-        if name in NEED_ALL_ROWS or (name in NEED_ONE_OUTCOME and hasattr(Fit, name)):
+        if name in NEED_ALL_ROWS or name in _OF_ONE_OUTCOME:
             raise cannot_stream(name, "Collect the frame, and shrink that.")
         raise AttributeError(name)
 

@@ -9,6 +9,7 @@ import numpy as np
 from shrinkwise.core.arrays import Additive, Floats, Indices, Mask, sums_by
 from shrinkwise.core.errors import finite_number
 from shrinkwise.engine.out_of_core import BatchSums, PlacedBatch, Placer, Streamed
+from shrinkwise.engine.signs import Sides
 from shrinkwise.results.choosing import considered
 from shrinkwise.results.decisions import leaders
 from shrinkwise.results.summing import FEW_ROWS, Effect, LinearSums, LogSums, compounded, effect
@@ -77,27 +78,40 @@ class Sure:
 
     @classmethod
     def of(cls, found: Streamed, false_sign_rate: float, side: str) -> "Sure":
+        work = partial(cls._of_block, found.placer, side)
+        return cls.of_counts(found.rows.total(work, found.step), false_sign_rate, side)
+
+    @classmethod
+    def of_counts(cls, counts: Floats, false_sign_rate: float, side: str) -> "Sure":
         rate = finite_number(false_sign_rate, "false_sign_rate")
-        counts = found.rows.total(partial(cls._counts, found.placer, side), found.step)
         rows, wrong, own_rows, own_wrong, nulls = counts.cumsum(axis=1)
         bins = np.sum(own_wrong <= rate * own_rows)
         return cls(
             side, int(bins), wrong / np.maximum(rows, 1), float(nulls[-1] / max(rows[-1], 1))
         )
 
+    @classmethod
+    def _of_block(cls, placer: Placer, side: str, columns: Columns) -> Floats:
+        return cls.counts(placer.batch(columns).signs, columns.missing, side)
+
     @staticmethod
-    def _counts(placer: Placer, side: str, columns: Columns) -> Floats:
-        signs, known = placer.batch(columns).signs, ~columns.missing
-        own, bins = considered(signs, columns.missing, side), _bins(signs.lfsr)
+    def counts(signs: Sides, missing: Mask, side: str) -> Floats:
+        """Of rows, or of the cells of several outcomes."""
+        known, own, bins = ~missing, considered(signs, missing, side), _bins(signs.lfsr).ravel()
         terms = known, known * signs.lfsr, own, own * signs.lfsr, known * signs.lfdr
-        return np.array([sums_by(bins, np.nan_to_num(1.0 * term), BINS) for term in terms])
+        return np.array([sums_by(bins, np.nan_to_num(1.0 * term).ravel(), BINS) for term in terms])
 
     def __call__(self, batch: PlacedBatch) -> Mask:
-        own = considered(batch.signs, batch.columns.missing, self.side)
-        return own & (_bins(batch.signs.lfsr) < self.bins)
+        return self.among(batch.signs, batch.columns.missing)
 
-    def svalue(self, batch: PlacedBatch) -> Floats:
-        return np.where(batch.columns.missing, np.nan, self.svalues[_bins(batch.signs.lfsr)])
+    def among(self, signs: Sides, missing: Mask) -> Mask:
+        return considered(signs, missing, self.side) & (_bins(signs.lfsr) < self.bins)
+
+    def to_columns(self, signs: Sides, missing: Mask) -> dict[str, Floats]:
+        return {
+            "svalue": np.where(missing, np.nan, self.svalues[_bins(signs.lfsr)]),
+            "lfdr": signs.lfdr,
+        }
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Columns(PerRow):
             )
             if any(values is not None for values in each):
                 arrays[name] = np.array([known if values is None else values for values in each])
-        return cls(**arrays, position=outcomes[0].position)
+        return cls(**arrays, position=outcomes[0].position, context=outcomes[0].context)
 
     def outcomes(self) -> list["Columns"]:
         given = {name: v for name in _OF_A_CELL if (v := getattr(self, name)) is not None}

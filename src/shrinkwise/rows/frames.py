@@ -39,8 +39,8 @@ def column_names(frame: Any) -> list[str]:
     return list(frame.columns if is_dask(frame) else frame.collect_schema())
 
 
-def refuse_to_stream(keywords: Iterable[str], several: bool = False) -> None:
-    if whole := needing_all_rows(keywords, several):
+def refuse_to_stream(keywords: Iterable[str]) -> None:
+    if whole := needing_all_rows(keywords):
         raise cannot_stream(f"`{whole[0]}`", "Collect the frame, and shrink that.")
 
 
@@ -142,6 +142,7 @@ def _stream(frame: Any, convert: Callable[[Any], Columns], names: list[str]) -> 
 def batch_columns(read: Read, arguments: OneOrSeveral, frame: Any = None) -> Columns:
     """A batch does not know its place in the whole table."""
     if isinstance(arguments, list):
+        # The first outcome brings the context of all.
         return Columns.stacked([batch_columns(read, own, frame) for own in arguments])
     inputs, own = Inputs(frame), {k: v for k, v in arguments.items() if k not in STREAMED_CONTEXT}
     columns = read(inputs, **own)[0]

@@ -21,23 +21,15 @@ NEED_ALL_ROWS = frozenset({
     "cov", "neighbors", "id", "learner", "outcome", "combine", "ranks", "best", "prob_best",
     "regret", "against_best", "benchmark", "benchmark_weights", "benchmark_by",
 })  # fmt: skip
-#: What only a table of one outcome can stream.
-NEED_ONE_OUTCOME = frozenset({
-    "covariates", "categories", "groups", "time", "df", "treated", "control", "discoveries",
-    "top", "total", "svalue", "lfdr", "null_share", "prob_above", "false_sign_rate", "stakes",
-    "contrast", "robust_interval", "draws", "report", "plot",
-})  # fmt: skip
 
 
 def rows_a_batch(width: int) -> int:
     return min(max(BATCH_VALUES // max(width, 1), 1024), BATCH_ROWS)
 
 
-def needing_all_rows(given: Iterable[str], several: bool = False) -> list[str]:
-    """Those of these keywords or options that cannot stream. A t with its p gives a df."""
-    names = list(given)
-    more = NEED_ONE_OUTCOME | ({"p"} if "t" in names else set()) if several else ()
-    return [name for name in names if name in NEED_ALL_ROWS or name in more]
+def needing_all_rows(given: Iterable[str]) -> list[str]:
+    """Those of these keywords or options that cannot stream."""
+    return [name for name in given if name in NEED_ALL_ROWS]
 
 
 @dataclass(frozen=True)

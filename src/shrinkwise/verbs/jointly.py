@@ -1,6 +1,6 @@
 """`shrink` for several outcomes a row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,15 @@ import narwhals as nw
 import numpy as np
 
 from shrinkwise.core.arrays import Floats
-from shrinkwise.core.errors import InputError, among, cannot_stream, on_scale
+from shrinkwise.core.errors import InputError, among, on_scale
 from shrinkwise.core.text import some_of
 from shrinkwise.engine.request import Dataset
 from shrinkwise.likelihoods.gaussian import Gaussian
+from shrinkwise.likelihoods.interface import Likelihood
 from shrinkwise.outcomes import assembly
-from shrinkwise.outcomes.assembly import METHODS, Assembled, Brief
+from shrinkwise.outcomes.assembly import METHODS, Brief
 from shrinkwise.outcomes.ensemble import Ensemble
+from shrinkwise.outcomes.in_passes import JointStream, assemble
 from shrinkwise.outcomes.noise import Correlation
 from shrinkwise.results.several.batches import LazyJointFit
 from shrinkwise.results.several.whole import JointFit
@@ -78,14 +80,16 @@ def shrink_several(data: Any, method: Any, arguments: Arguments) -> Any:
     choices = {name: arguments.pop(name, None) for name in ("noise_correlation", "reference")}
     if not is_lazy(data):
         return fit_gathered(gathered(data, method, arguments), method, **choices)
-    refuse_to_stream(arguments, several=True)
+    refuse_to_stream(arguments)
     data = in_one_order(data)
+    context = {name: arguments.pop(name) for name in CONTEXT if name in arguments}
     each, said = _understood(data, method, arguments)
-    rows = stream_of(data, Gaussian().read, list(each.values()))
-    ratios = next(iter(each.values()))["scale"] == "log"
-    return LazyJointFit.of(
-        assemble_streamed(rows, tuple(each), method, ratios, **choices), data, rows, said
-    )
+    first, *others = each.values()
+    rows = stream_of(data, Gaussian().read, [first | context, *others])
+    likelihoods = {name: for_estimates(own) for name, own in each.items()}
+    ratios = first["scale"] == "log"
+    found = assemble_streamed(rows, likelihoods, bool(context), method, ratios, **choices)
+    return LazyJointFit.of(found, data, rows, said)
 
 
 def gathered(data: Any, method: Any, arguments: Arguments) -> Gathered:
@@ -181,13 +185,12 @@ def fit_gathered(
 
 
 def assemble_streamed(
-    rows: Rows, names: tuple[str, ...], method: Any, ratios: bool,
+    rows: Rows, likelihoods: Mapping[str, Likelihood], context: bool, method: Any, ratios: bool,
     noise_correlation: Any = None, reference: float | None = None,
-) -> Assembled:  # fmt: skip
-    brief, _ = _plan(names, method, ratios, noise_correlation, reference, None)
-    if isinstance(brief.method, Ensemble) and any(model.centers for model in brief.method.alone):
-        raise cannot_stream("A prior with covariates or groups", "Read the rows into memory.")
-    return assembly.streamed(rows, brief)
+) -> JointStream:  # fmt: skip
+    """`likelihoods` holds each outcome's, by its name."""
+    brief, _ = _plan(tuple(likelihoods), method, ratios, noise_correlation, reference, None)
+    return assemble(rows, list(likelihoods.values()), brief, context)
 
 
 def _plan(
