@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from peers import run_peers
 from scipy.special import expit
+from shapes import SHAPES, fresh_draws
 from timing import best_seconds, speed_table, whole_answer
 
 import shrinkwise as sw
@@ -40,13 +41,28 @@ def small_tables(count=1000, rows=30):
     return lambda: [*map(whole_answer, sw.by("table", sw.shrink, "x", "se", data=frame).values())]
 
 
+def by_shape(n, seed):
+    """Plain `auto` on each shape of effects, since ashr's time depends on the shape too."""
+    ratios = []
+    for shape in SHAPES:
+        table = fresh_draws(shape, n, seed)[0]
+        ashr = run_peers("times", [table] * 5, ["ashr default"]).min()
+        ours = best_seconds(lambda table=table: whole_answer(sw.shrink(*table[:2])), 9)
+        ratios.append(ashr / ours)
+        print(f"  {shape:16}{ours:8.3f} s, ratio {ratios[-1]:.1f}", flush=True)
+    print(f"geometric mean {np.exp(np.mean(np.log(ratios))):.1f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="cases to time; by default all")
     parser.add_argument("--rows", type=int, nargs="*", default=[1000, 1_000_000])
     parser.add_argument("--seed", type=int, default=7)
     parser.add_argument("--alone", action="store_true", help="without ashr")
+    parser.add_argument("--shapes", action="store_true", help="plain tables of every shape")
     options = parser.parse_args()
+    if options.shapes:
+        return by_shape(options.rows[0], options.seed)
     for n in options.rows:
         repeat, tables = (9 if n < 100_000 else 1), [speed_table(n, options.seed)]
         ashr = (

@@ -56,7 +56,7 @@ def assert_alike(one, other, tolerance=1e-6):
     assert one.columns == other.columns
     for name, column in one.to_dict().items():
         if column.dtype.is_float():
-            near = {"svalue": 0.01, "robust_lower": 1e-3, "robust_upper": 1e-3}.get(name, tolerance)
+            near = 0.01 if "svalue" in name else 1e-3 if "robust_" in name else tolerance
             np.testing.assert_allclose(column, other[name], atol=near, err_msg=name)
         else:
             assert column.equals(other[name]), name

@@ -112,6 +112,6 @@ class Family:
         for side in (1, -1):
             atoms, first = np.flatnonzero(narrow & (side * self.means >= 0))[::side], -reach / 2
             for atom, far in zip(atoms.tolist(), np.abs(self.means[atoms]).tolist(), strict=True):
-                first = far if far - first > reach else first
+                first = far if abs(far - first) > reach else first
                 labels[atom] = side * max(first, 0)
         return labels
