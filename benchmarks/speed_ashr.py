@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from peers import run_peers
 from scipy.special import expit
-from shapes import SHAPES, fresh_draws
+from shapes import SHAPES, generator, make_table
 from timing import best_seconds, speed_table, whole_answer
 
 import shrinkwise as sw
@@ -45,7 +45,8 @@ def by_shape(n, seed):
     """Plain `auto` on each shape of effects, since ashr's time depends on the shape too."""
     ratios = []
     for shape in SHAPES:
-        table = fresh_draws(shape, n, seed)[0]
+        truth = make_table(shape, n, rng := generator(shape, n, seed))
+        table = truth.draw(rng), truth.se, truth.theta
         ashr = run_peers("times", [table] * 5, ["ashr default"]).min()
         ours = best_seconds(lambda table=table: whole_answer(sw.shrink(*table[:2])), 9)
         ratios.append(ashr / ours)

@@ -45,13 +45,14 @@ def test_many_rows_get_the_quantiles_that_each_gets_alone(p):
     assert ndtri(law.at_most(together)) == pytest.approx(ndtri(p), abs=1e-4)
 
 
-@pytest.mark.parametrize("rows", [60, 1500])
+@pytest.mark.parametrize(("rows", "sized"), [(60, False), (1500, False), (1500, True)])
 @pytest.mark.parametrize("values", [(0, 0, 0, 0, 4), (-3, 0, 6), range(6)])
-def test_merging_a_lattices_atoms_hardly_moves_an_interval(rows, values, monkeypatch):
+def test_merging_a_lattices_atoms_hardly_moves_an_interval(rows, sized, values, monkeypatch):
     rng = np.random.default_rng(rows)
     se = np.exp(rng.normal(0, 0.6, rows))
-    x = rng.normal(rng.choice(values, rows), se)
-    merged = np.array(sw.shrink(x, se).interval())
+    size = rng.lognormal(size=rows) if sized else None
+    x = rng.normal(rng.choice(values, rows) * (1 if size is None else size**0.5), se)
+    merged = np.array(sw.shrink(x, se, size=size).interval())
     monkeypatch.setattr(components, "ALIKE", 0.0)
-    apart = np.abs(merged - sw.shrink(x, se).interval()) / se
-    assert 0 < np.sqrt(np.mean(apart**2)) < 0.01 and apart.max() < 0.05
+    apart = np.abs(merged - sw.shrink(x, se, size=size).interval()) / se
+    assert (sized or apart.any()) and np.sqrt(np.mean(apart**2)) < 0.01 and apart.max() < 0.05

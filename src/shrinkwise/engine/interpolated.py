@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from shrinkwise.core.arrays import Floats
+from shrinkwise.core.threads import serial_blas
 from shrinkwise.likelihoods.charted import Charted, Frame
 from shrinkwise.likelihoods.interface import CERTAIN, Likelihood
 from shrinkwise.methods.base import Rule, Sample
@@ -127,9 +128,9 @@ class QuestionTables:
             frame = (
                 Frame(self.likelihood, False) if isinstance(question, NullAndSides) else self.guide
             )
-            self.built[question] = Charted.of(
-                partial(question.smooth, self), frame, pilot, TOLERANCE
-            )
+            with serial_blas:
+                smooth = partial(question.smooth, self)
+                self.built[question] = Charted.of(smooth, frame, pilot, TOLERANCE)
 
     def look_up(self, question: Question, block: Block) -> Floats:
         """NaN for the rows that the table cannot serve."""

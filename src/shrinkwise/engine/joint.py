@@ -10,7 +10,7 @@ from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.common_error import Shared
 from shrinkwise.core.errors import tail_probability
 from shrinkwise.core.laws import Law
-from shrinkwise.core.threads import side_by_side
+from shrinkwise.core.threads import serial_blas, side_by_side
 from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
@@ -69,7 +69,8 @@ class Joint:
         step = max(2 * ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 8)
         asked = rows if kinds is None else rows[kinds[0]]
         x, se = self.placed.seen.x[asked], self.placed.seen.se[asked]
-        answers = alike_together(lambda some: question(self.law(asked[some])), x, se, step)
+        with serial_blas:
+            answers = alike_together(lambda some: question(self.law(asked[some])), x, se, step)
         return answers if kinds is None else answers[..., kinds[1]]
 
     def quantiles(self, levels: list[float], rows: Indices) -> Floats:

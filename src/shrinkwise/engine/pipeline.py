@@ -35,7 +35,8 @@ def run(dataset: Dataset, request: Request) -> Outcome:
         if _is_sampled(dataset, request)
         else columns
     )
-    noise = NoiseModel.of(dataset.likelihood, sample, request)
+    with serial_blas:
+        noise = NoiseModel.of(dataset.likelihood, sample, request)
     measured = replace(dataset, likelihood=noise.likelihood, columns=noise(columns))
     outcome = shrunk(measured, request.method, request.center)
     error = float(np.hypot(outcome.trained.noise_error, dataset.inputs.noise_error))
@@ -59,8 +60,9 @@ def shrunk(dataset: Dataset, method: Method | Model, center: float | None) -> Ou
     given = dataset.covariates
     streams = given and given.areas is None and given.learner is None and dataset.cov is None
     large = streams and method.finds_structure and len(columns) > WHOLE_ROWS
-    if large and (outcome := _in_passes(dataset, method, center)):
-        return outcome
+    with serial_blas if large else nullcontext():
+        if large and (outcome := _in_passes(dataset, method, center)):
+            return outcome
     has_context = dataset.covariates or dataset.cov is not None or dataset.spreads is not None
     if has_context and columns.usable.sum() >= FEWEST_ROWS:
         # Only a dense covariance and many crossed levels give matrices large enough for threads.

@@ -60,9 +60,11 @@ def _about(sample: Sample, center: float | None) -> Sample | None:
     """The same points with no sizes, and with their origin at `center`, if they can serve."""
     units = replace(sample.units, size_unit=0.0)
     shift = 0.0 if center is None else (units.origin - center) / units.unit
-    # Cells widen away from their origin, so from afar they are too coarse for precise rows.
+    # Cells widen away from their origin, so from afar they are too coarse for precise rows. Those
+    # of estimates are coarser, too, where they are divided by size.
     finest = np.exp(sample.points.log_se.min()) if sample.summarised else 1e3
-    if abs(shift) > NEAR_ORIGIN * finest:
+    by_size = sample.summarised and sample.points.log_size is not None and center is not None
+    if by_size or abs(shift) > NEAR_ORIGIN * finest:
         return None
     units = units if center is None else replace(units, origin=center)
 
@@ -102,7 +104,8 @@ def signs_of(joint: Joint, judge: Model | None) -> Sides:
         found[0] = np.minimum(found[0] + found[1], 1)
         return np.where(part.exact, part.x == reference, found) if part.exact.any() else found
 
-    lfsr, lfdr = side_by_side(of_block, len(columns), BLOCK_ROWS if tabulated else len(columns))
+    with serial_blas:
+        lfsr, lfdr = side_by_side(of_block, len(columns), BLOCK_ROWS if tabulated else len(columns))
     return Sides(lfsr, lfdr, side)
 
 

@@ -92,21 +92,22 @@ class Family:
             self._known_runs[key] = Runs(self.starts * (components // len(self.means)), components)
         return self._known_runs[key]
 
-    def look_alikes(self, components: int) -> Runs:
+    def look_alikes(self, stretched: bool, components: int) -> Runs:
         """The runs of components whose posteriors, once blurred, make about one normal.
 
-        Those are narrow atoms side by side, whatever the true variance of the noise.
+        Those are a narrow atom's, whatever the true variance of the noise; and those of its
+        neighbours too, unless the atoms are `stretched` apart by the spread of some rows.
         """
-        if (key := ("alike", components)) not in self._known_runs:
-            labels = np.repeat(self._alike, components // len(self.means))
+        if (key := ("own" if stretched else "alike", components)) not in self._known_runs:
+            labels = self._alike(0.0 if stretched else ALIKE * self.blur**0.5)
+            labels = np.repeat(labels, components // len(self.means))
             apart = np.append(True, labels[1:] != labels[:-1])  # NaN equals nothing.
             self._known_runs[key] = Runs(np.flatnonzero(apart), components)
         return self._known_runs[key]
 
-    @cached_property
-    def _alike(self) -> Floats:
+    def _alike(self, reach: float) -> Floats:
         """A label for each atom, or NaN. Runs grow outward, so a mirrored table has the same."""
-        labels, reach = np.full(len(self.means), np.nan), ALIKE * self.blur**0.5
+        labels = np.full(len(self.means), np.nan)
         narrow = (self.variances < max(self.blur, NARROW**2)) & (self.variances > 0)
         narrow[(len(narrow) - self.pinned) * self._has_places :] = False
         for side in (1, -1):

@@ -1,7 +1,7 @@
 """The posterior under a fitted mixture prior, with the uncertainty of the fit."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class MixturePrior:
         uncertainty = Uncertainty(
             lambda: self._fit_variance(update, block),
             lambda: self._places_covariance(block),
-            self.family.look_alikes,
+            partial(self.family.look_alikes, bool(self.values[Term.SPREAD :].any())),
         )
         return update.law(self.family.blur, uncertainty, self.has_point_mass)
 
