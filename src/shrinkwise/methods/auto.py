@@ -102,8 +102,8 @@ def _for_estimates(fitter: Fitter) -> Iterator[Candidate]:
 
 
 def _may_count(lattice: Candidate, trend: Terms, weight: float, sample: Sample) -> bool:
-    """A large table keeps only its best lattice. A score test understates a large gain."""
-    return sample.rows < TABULATED_ROWS or 1.5 * gains_from(lattice.solution, [trend])[0] > -weight
+    """A large table keeps only its best lattice. Near a tie a score test is accurate."""
+    return sample.rows < TABULATED_ROWS or gains_from(lattice.solution, [trend])[0] > -weight
 
 
 def _dependence_on_se(
