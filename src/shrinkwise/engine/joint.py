@@ -10,7 +10,7 @@ from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.common_error import Shared
 from shrinkwise.core.errors import tail_probability
 from shrinkwise.core.laws import Law
-from shrinkwise.core.threads import serial_blas, side_by_side
+from shrinkwise.core.threads import in_threads, serial_blas, side_by_side
 from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
@@ -66,11 +66,20 @@ class Joint:
     def ask(self, question: Callable[[Law], Floats], rows: Indices) -> Floats:
         """An answer for each row, along the last axis. Equal rows are worked out once."""
         kinds = self.model.likelihood.distinct(self.placed.seen, rows)
-        step = max(2 * ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 8)
+        step = max(2 * ROWS_AT_ONCE, self.model.rule.in_full().rows_at_once // 4)
         asked = rows if kinds is None else rows[kinds[0]]
-        x, se = self.placed.seen.x[asked], self.placed.seen.se[asked]
+
+        def of_some(some: Indices) -> Floats:
+            return question(self.law(asked[some]))
+
         with serial_blas:
-            answers = alike_together(lambda some: question(self.law(asked[some])), x, se, step)
+            if self.model.rule.interpolates:  # Only such costly laws repay the sorting.
+                seen = self.placed.seen
+                answers = alike_together(of_some, seen.x[asked], seen.se[asked], step)
+            else:
+                answers = np.concatenate(
+                    in_threads(of_some, chunks(np.arange(len(asked)), step)), -1
+                )
         return answers if kinds is None else answers[..., kinds[1]]
 
     def quantiles(self, levels: list[float], rows: Indices) -> Floats:
