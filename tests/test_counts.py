@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from support import data_file, data_frame, error, run
 
@@ -48,8 +49,12 @@ def test_the_rates_likelihood_is_scipys():
     rng = np.random.default_rng(2)
     k = rng.binomial(50, rng.beta(30, 200, 300))
     fit = sw.shrink_rates(k, 50)
-    best = stats.fit(stats.betabinom, k, {"n": (50, 50), "a": (1, 300), "b": (1, 2000)})
-    assert fit.log_likelihood == pytest.approx(-best.nllf(), abs=0.1)
+    best = minimize(
+        lambda logs: -stats.betabinom.logpmf(k, 50, *np.exp(logs)).sum(),
+        np.log([30, 200]),
+        method="Nelder-Mead",
+    )
+    assert fit.log_likelihood == pytest.approx(-best.fun, abs=0.1)
 
 
 @pytest.mark.parametrize(

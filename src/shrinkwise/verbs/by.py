@@ -36,10 +36,10 @@ def split_rows(column: Any, data: Any) -> dict[Any, Indices]:
 
 def require_few(tables: int, kind: str = "table") -> None:
     if tables > MOST_TABLES[kind]:
-        remedy = "" if kind == "table" else "Read the rows into memory. "
+        where = "" if kind == "table" else f" for a {kind}; in memory, {MOST_TABLES['table']:,}"
         raise InputError(
-            f"`by` gives {tables:,} tables, and the limit for one {kind} is {MOST_TABLES[kind]:,}. "
-            f"{remedy}For many small tables that should share strength, use `groups`."
+            f"`by` gives {tables:,} tables, and the limit is {MOST_TABLES[kind]:,}{where}. "
+            "For many small tables that should share strength, use `groups`."
         )
 
 
