@@ -19,6 +19,7 @@ from shrinkwise.files.read import opened
 from shrinkwise.files.survey import Uses
 from shrinkwise.files.table import Table
 from shrinkwise.rows.areas import Areas
+from shrinkwise.rows.frames import STREAMED_CONTEXT
 from shrinkwise.rows.inputs import Inputs
 from shrinkwise.rows.known import Recognised, chosen_terms, recognise
 from shrinkwise.rows.known_totals import RAW
@@ -75,6 +76,10 @@ class Assignment:
     @property
     def has_several(self) -> bool:
         return bool(self.outcomes or self.source.outcome)
+
+    @property
+    def streams_context(self) -> bool:
+        return any(getattr(self.source, name) for name in STREAMED_CONTEXT)
 
     def _filled_in(self) -> "Assignment":
         source, columns = self.source, self.columns

@@ -265,6 +265,7 @@ def _checked(roles: Assignment, convention: Convention, frame: pl.DataFrame) -> 
 def _write_file(
     last: LastPass, partitions: list[Partition], runner: Runner, output: Path
 ) -> Progress:
+    """`output` is a draft already, or standard output."""
     if isinstance(runner, _Shown):
         tally = Progress()
         frames = (frame for p in runner.each(partitions) for frame in last.frames(p, tally))
@@ -272,10 +273,10 @@ def _write_file(
         return tally
     # Workers write their parts beside the output, and one of them joins those.
     parts = output.with_name(f".{output.name}.parts")
-    with whole_file(output) as draft, whole_folder(parts, keep=False) as folder:
+    with whole_folder(parts, keep=False) as folder:
         tally = _over(runner, partial(last.write_parts, folder), partitions)
         runner.total(partial(_join_parts, folder, last.form), [folder / "joined"])
-        (folder / "joined").replace(draft)
+        (folder / "joined").replace(output)
     return tally
 
 

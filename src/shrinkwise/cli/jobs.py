@@ -37,7 +37,6 @@ from shrinkwise.results.summary import Summary
 from shrinkwise.results.summing import compounding
 from shrinkwise.rows.arm_survey import ArmSurvey
 from shrinkwise.rows.columns import Columns
-from shrinkwise.rows.frames import STREAMED_CONTEXT
 from shrinkwise.rows.source import MemoryRows, Rows
 from shrinkwise.storage.saved import SavedPrior
 from shrinkwise.verbs.dispatch import fit_streamed
@@ -213,7 +212,7 @@ def _of_several(
     questions: Questions, outputs: Outputs,
 ) -> Job:  # fmt: skip
     likelihoods = {name: own.source.likelihood(None) for name, own in roles.outcomes.items()}
-    context = any(getattr(roles.source, name) for name in STREAMED_CONTEXT)
+    context = roles.streams_context
     stream, rate = assemble_streamed(rows, likelihoods, context, **options), questions.discoveries
     level, found = outputs.level if outputs.output else None, stream.found
     work = BatchWork.of(stream, level, above, bool(level) or rate is not None)

@@ -101,7 +101,7 @@ class LastPass:
     def frames(self, partition: Partition, tally: Progress) -> Iterator[pl.DataFrame]:
         """The `tally` grows as they are made."""
         roles = self.reader.roles
-        in_context = any(getattr(roles.source, name) for name in STREAMED_CONTEXT)
+        in_context = roles.streams_context
         step = rows_a_batch(
             COLUMNS_AN_OUTCOME * (len(roles.outcomes) + 2 * in_context) + 2 * self.outputs.draws
         )

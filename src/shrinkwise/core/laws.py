@@ -9,9 +9,8 @@ import numpy as np
 
 from shrinkwise.core.arrays import Floats, Indices, PerRow
 
-LAST_STEP = (
-    3e-4  # Of the row's sd, and in probits. A Newton step of size h leaves an error of about h².
-)
+# Of the row's sd, and in probits. A Newton step of size h leaves an error of about h².
+LAST_STEP = 3e-4
 MAX_STEPS = 200
 
 

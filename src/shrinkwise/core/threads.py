@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator
 from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -18,7 +19,7 @@ MAX_THREADS = 8
 _OURS = "shrinkwise"
 
 
-class _SerialBlas:
+class _SerialBlas(ContextDecorator):
     """Holds BLAS to one thread, since our matrices are small and our threads are our own.
 
     The setting belongs to the whole process, so the first caller in changes it and the last one
@@ -81,7 +82,7 @@ def in_threads(work: Callable[[Any], T], items: Sequence[Any], worth_it: bool = 
         return list(pool.map(work, items))
 
 
-def side_by_side(work: Callable[[slice], Floats], rows: int, step: int) -> Floats:
+def in_runs(work: Callable[[slice], Floats], rows: int, step: int) -> Floats:
     """The results of `work` on runs of rows, as one array (quantities, rows).
 
     Each thread writes its own part, since touching fresh memory is much of the time.

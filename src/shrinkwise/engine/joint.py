@@ -10,7 +10,7 @@ from shrinkwise.core.arrays import Floats, Indices
 from shrinkwise.core.common_error import Shared
 from shrinkwise.core.errors import tail_probability
 from shrinkwise.core.laws import Law
-from shrinkwise.core.threads import in_threads, serial_blas, side_by_side
+from shrinkwise.core.threads import in_runs, in_threads, serial_blas
 from shrinkwise.engine.interpolated import Quantiles, Question, QuestionTables, Tails
 from shrinkwise.engine.model import Model
 from shrinkwise.engine.placing import Placed
@@ -123,7 +123,7 @@ class Joint:
         if tables is None or (len(rows) < FEW_ROWS and question not in tables.built):
             return self.ask(exactly, rows)
         tables.prepare(question)
-        result = side_by_side(
+        result = in_runs(
             lambda some: self._look_up(tables, question, rows[some]), len(rows), BLOCK_ROWS
         )
         if len(rest := np.flatnonzero(np.isnan(result[0]))):

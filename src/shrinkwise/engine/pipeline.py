@@ -60,9 +60,8 @@ def shrunk(dataset: Dataset, method: Method | Model, center: float | None) -> Ou
     given = dataset.covariates
     streams = given and given.areas is None and given.learner is None and dataset.cov is None
     large = streams and method.finds_structure and len(columns) > WHOLE_ROWS
-    with serial_blas if large else nullcontext():
-        if large and (outcome := _in_passes(dataset, method, center)):
-            return outcome
+    if large and (outcome := _in_passes(dataset, method, center)):
+        return outcome
     has_context = dataset.covariates or dataset.cov is not None or dataset.spreads is not None
     if has_context and columns.usable.sum() >= FEWEST_ROWS:
         # Only a dense covariance and many crossed levels give matrices large enough for threads.
@@ -136,6 +135,7 @@ def _in_context(dataset: Dataset, method: Method, center: float | None) -> Outco
     return Outcome(trained, placed, score(trained.model, placed), blank)
 
 
+@serial_blas
 def _in_passes(dataset: Dataset, method: Method, center: float | None) -> Outcome | None:
     """As for a stream, but each row is placed once and kept."""
     rows = MemoryRows(replace(dataset.columns, context=dataset.covariates))

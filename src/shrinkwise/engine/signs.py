@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from shrinkwise.core.arrays import Floats, Mask
-from shrinkwise.core.threads import serial_blas, side_by_side
+from shrinkwise.core.threads import in_runs, serial_blas
 from shrinkwise.engine.interpolated import NullAndSides
 from shrinkwise.engine.joint import FEW_ROWS, Joint
 from shrinkwise.engine.model import Model
@@ -105,7 +105,7 @@ def signs_of(joint: Joint, judge: Model | None) -> Sides:
         return np.where(part.exact, part.x == reference, found) if part.exact.any() else found
 
     with serial_blas:
-        lfsr, lfdr = side_by_side(of_block, len(columns), BLOCK_ROWS if tabulated else len(columns))
+        lfsr, lfdr = in_runs(of_block, len(columns), BLOCK_ROWS if tabulated else len(columns))
     return Sides(lfsr, lfdr, side)
 
 
@@ -114,9 +114,7 @@ def _in_full(judge: Model, columns: Columns, question: NullAndSides, side: Mask)
     kinds = judge.likelihood.distinct(columns)
     block = judge.standardise(columns if kinds is None else columns.take(kinds[0]))
     exactly = partial(question.apart, judge.rule, judge.likelihood)
-    found = side_by_side(
-        lambda rows: exactly(block.take(rows)), len(block), judge.rule.rows_at_once
-    )
+    found = in_runs(lambda rows: exactly(block.take(rows)), len(block), judge.rule.rows_at_once)
     null, below, above = found if kinds is None else found[:, kinds[1]]
     return np.array([np.where(side, below, above), null])
 

@@ -52,6 +52,11 @@ class Brief:
     reference: float | None = None
     ratios: bool = False
 
+    @property
+    def has_centers(self) -> bool:
+        """Whether it applies a saved prior that has a context."""
+        return isinstance(self.method, Ensemble) and any(m.centers for m in self.method.alone)
+
     def request(self, outcome: int) -> Request:
         own = Auto() if isinstance(self.method, str) else self.method.alone[outcome]
         return Request(own, reference=self.reference, ratios=self.ratios)
@@ -140,8 +145,7 @@ def in_memory(
 ) -> tuple[Assembled, Aligned]:
     """With all the rows. `by_row` holds their own correlations."""
     columns = Columns.stacked([dataset.columns for dataset in datasets])
-    has_centers = isinstance(brief.method, Ensemble) and any(m.centers for m in brief.method.alone)
-    if not (datasets[0].covariates or has_centers) and columns.df is None and by_row is None:
+    if not (datasets[0].covariates or brief.has_centers) and columns.df is None and by_row is None:
         found = streamed(MemoryRows(columns), brief)
         return found, found.model.plain(columns)
     _, folds, sample = sampled(MemoryRows(replace(columns, position=np.arange(len(columns)))))

@@ -85,8 +85,7 @@ def assemble(
     rows: Rows, likelihoods: Sequence[Likelihood], brief: Brief, context: bool
 ) -> JointStream:
     """`context` says whether the rows come with one."""
-    has_centers = isinstance(brief.method, Ensemble) and any(m.centers for m in brief.method.alone)
-    if not (context or has_centers or any(isinstance(each, Student) for each in likelihoods)):
+    if not (context or brief.has_centers or any(isinstance(each, Student) for each in likelihoods)):
         return JointStream(assembly.streamed(rows, brief))
     if (roll := rows.total(Roll.of, WIDE_BLOCK)).rows <= WHOLE_ROWS:
         return _collected(rows, sample_of(rows, roll), likelihoods, brief)

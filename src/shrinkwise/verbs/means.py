@@ -166,7 +166,7 @@ def of_units(
         mean, se, count, np.arange(len(mean)), observed.weights, np.maximum(count - 1, 0)
     )
     replace(columns, df=None).check({"x": name, "se": name, "size": "n", "weights": "weights"})
-    values = np.append(observed.kinds, observed.first[len(observed.kinds) : TWO_VALUED_FROM])
+    values = _some_values(observed)
     likelihood, columns = likelihood_for(columns, values, name, method, center)
     inputs.ids, inputs.length, skewed = observed.units.levels, observed.rows, None
     if not (likelihood.link_name or binary or two_values(values[~np.isnan(values)])):
@@ -192,7 +192,7 @@ def shrink_observed(rows: Rows, names: tuple[str, str], method: Any, **choices: 
             f"The mixed model of {varying[0]!r}, which varies within a unit,",
             "Read the rows into memory, or use the method auto.",
         )
-    values = np.append(observed.kinds, observed.first[len(observed.kinds) : TWO_VALUED_FROM])
+    values = _some_values(observed)
     binary = two_values(values) is not None
     rows, found = adjusted_stream(
         rows, observed.units, varying, saved.adjustment if saved else None
@@ -203,6 +203,11 @@ def shrink_observed(rows: Rows, names: tuple[str, str], method: Any, **choices: 
     return _fitted(
         _with_adjustment(dataset, found.adjustment, method, binary), count, method, **choices
     )
+
+
+def _some_values(observed: Observed) -> Floats:
+    """Enough to tell whether they are of two kinds."""
+    return np.append(observed.kinds, observed.first[len(observed.kinds) : TWO_VALUED_FROM])
 
 
 def _fitted(dataset: Dataset, counts: Indices, method: Any, **choices: Any) -> Fit:

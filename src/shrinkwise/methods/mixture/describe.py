@@ -22,10 +22,8 @@ LEAST_NAMED_SHARE = 0.03
 
 def describe(priors: Sequence[MixturePrior], shares: Floats, sample: Sample) -> Prior:
     """The prior of a typical row, and the trends of the fit with the largest share in it."""
-    (row, se), units = (
-        sample.likelihood.typical_row(sample.points, sample.median_log_se),
-        sample.units,
-    )
+    row, se = sample.likelihood.typical_row(sample.points, sample.median_log_se)
+    units = sample.units
     laws = [prior.at(row) for prior in priors]
     law = laws[0].mix(laws, shares)
     mean, variance = (float(moment[0]) for moment in law.moments())
